@@ -1,0 +1,1 @@
+"""The classifiers in TensorFlow 2 and Keras 3."""

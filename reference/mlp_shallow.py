@@ -1,0 +1,28 @@
+"""One ReLU layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from .classifier import Classifier, image_classifier
+
+
+@keras.saving.register_keras_serializable("tfparity")
+class MlpShallow(Classifier):
+    def __init__(self, classes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flatten = layers.Flatten()
+        self.hidden = layers.Dense(128, "relu", name="hidden")
+        self.logits = layers.Dense(classes, name="logits")
+
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        x = self.flatten(images)
+        x = self.hidden(x)
+        return self.logits(x)
+
+
+def build(input_shape: Sequence[int] = (28, 28, 1), classes: int = 10, seed: int = 0) -> Classifier:
+    return image_classifier(lambda: MlpShallow(classes), input_shape, seed)

@@ -1,0 +1,69 @@
+"""A classifier for a table of numbers and categories."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from .classifier import Classifier, accuracy, adam, cross_entropy
+
+Numbers = Mapping[str, Sequence[float]]  # column: (the value that replaces NaN, the divisor)
+Categories = Mapping[str, Sequence[str]]  # column: vocabulary; anything else is all zeros
+
+
+class Encode(layers.Layer):
+    def __init__(self, numbers: Numbers, categories: Categories, **kwargs: Any) -> None:
+        super().__init__(dtype="float32", **kwargs)  # feature columns know no other
+        self.numbers = [(name, mean, scale) for name, (mean, scale) in numbers.items()]
+        self.categories = list(categories)
+        self.lookups = [
+            layers.StringLookup(vocabulary=list(vocabulary), oov_token="")
+            for vocabulary in categories.values()
+        ]
+
+    def call(self, columns: dict[str, tf.Tensor]) -> tf.Tensor:
+        features = {}
+        for name, mean, scale in self.numbers:
+            x = columns[name][:, None]
+            features[name] = tf.where(tf.math.is_nan(x), mean, x) / scale
+        for name, lookup in zip(self.categories, self.lookups, strict=True):
+            ids = lookup(columns[name]) - 1  # an unknown value becomes -1, whose one-hot is zeros
+            features[f"{name}_indicator"] = tf.one_hot(ids, lookup.vocabulary_size() - 1)
+        return tf.concat([features[name] for name in sorted(features)], axis=1)  # as TF1 sorts
+
+
+@keras.saving.register_keras_serializable("tfparity")
+class Titanic(Classifier):
+    def __init__(
+        self, numbers: Numbers, categories: Categories, classes: int, **kwargs: Any
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.arguments = {"numbers": numbers, "categories": categories, "classes": classes}
+        self.encode = Encode(numbers, categories)
+        self.hidden_1 = layers.Dense(128, "relu", name="hidden_1")
+        self.hidden_2 = layers.Dense(128, "relu", name="hidden_2")
+        self.logits = layers.Dense(1 if classes == 2 else classes, name="logits")
+
+    def call(self, columns: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        x = self.hidden_1(self.encode(columns))
+        x = self.hidden_2(x)
+        return self.logits(x)
+
+    def build(self, input_shape: Any = None) -> None:
+        # Left to itself, Keras would build a loaded model by calling it on floats.
+        row = {name: tf.zeros([1]) for name in self.arguments["numbers"]}
+        self.call(row | {name: tf.constant([""]) for name in self.arguments["categories"]})
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, **self.arguments}
+
+
+def build(numbers: Numbers, categories: Categories, classes: int = 2, seed: int = 0) -> Classifier:
+    keras.utils.set_random_seed(seed)
+    model = Titanic(numbers, categories, classes)
+    model.build()
+    loss = keras.losses.BinaryCrossentropy(from_logits=True) if classes == 2 else cross_entropy()
+    model.compile(adam(), loss, metrics=[accuracy()])
+    return model

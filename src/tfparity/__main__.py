@@ -1,0 +1,3 @@
+from tfparity.cli.main import main
+
+raise SystemExit(main())

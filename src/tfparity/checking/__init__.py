@@ -1,0 +1,1 @@
+"""Checking a Keras port against its TF1 original, and converting the weights."""

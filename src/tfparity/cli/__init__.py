@@ -1,0 +1,1 @@
+"""The command line. Nothing here imports TensorFlow until a command runs."""

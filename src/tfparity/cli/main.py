@@ -1,0 +1,67 @@
+"""Parse the command line, run one command and print its outcome."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import Any, NoReturn
+
+from tfparity.errors import InputError
+
+# Each is a module of this package with `add_arguments(parser)` and `run(arguments) -> Outcome`.
+COMMANDS: list[str] = []
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="tfparity", description=import_module("tfparity").__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"tfparity.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+        command.set_defaults(command=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = make_parser().parse_args(words)
+        # A user's port may print, and stdout is kept for the result.
+        with redirect_stdout(sys.stderr):
+            outcome = arguments.command(arguments)
+    except (InputError, OSError) as error:
+        return fail(str(error), COULD_NOT_RUN, as_json="--json" in words)
+    except KeyboardInterrupt:
+        return fail("interrupted", INTERRUPTED, as_json="--json" in words)
+    if arguments.json:
+        print_json(outcome.data)
+    else:
+        from tfparity.reports.terminal import console
+
+        console().print(outcome.view)
+    return int(outcome.status)
+
+
+def fail(message: str, status: int, *, as_json: bool) -> int:
+    from tfparity.reports.terminal import printable
+
+    print(f"tfparity: error: {printable(message)}", file=sys.stderr)
+    if as_json:
+        print_json({"error": message})
+    return status
+
+
+def print_json(data: dict[str, Any]) -> None:
+    # JSON has no NaN or infinity; they become null.
+    print(json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=2))

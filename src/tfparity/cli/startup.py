@@ -1,0 +1,39 @@
+"""Start TensorFlow without its chatter."""
+
+import os
+import re
+import sys
+import tempfile
+
+# Logged before TF_CPP_MIN_LOG_LEVEL is read, or on every machine that has no NVIDIA driver.
+CHATTER = re.compile(
+    r"^(I\d{4} |WARNING: All log messages before)|Unable to register cu\w+ factory"
+    r"|computation placer already registered|failed call to cuInit|To enable the following instr"
+)
+
+
+def start_tensorflow(*, tune_threads: bool = False) -> None:
+    """Import TensorFlow and find its devices. Call it before importing anything that uses it."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if "tensorflow" in sys.modules:
+        return
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            import tensorflow as tf
+
+            for gpu in tf.config.list_physical_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+            log.seek(0)
+            sys.stderr.writelines(line for line in log if not CHATTER.search(line))
+    # Deprecation notices about the TF1 API are no news to someone who is leaving it.
+    tf.get_logger().setLevel("ERROR")
+    if tune_threads:
+        from tfparity.training import threads
+
+        threads.tune_threads()

@@ -1,0 +1,51 @@
+"""What the TF1 and the TF2 side of a pair have in common, for code that drives either."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from tfparity.data.examples import Array, Examples, Inputs
+from tfparity.pairs.catalogue import Pair
+
+Api: TypeAlias = Literal["tf1", "tf2"]
+
+# Everything that training changes, under the names of a TF1 checkpoint: "logits/kernel", its
+# slots "logits/kernel/Adam" and "logits/kernel/Adam_1", "global_step", and so on. Either side
+# restores the other's.
+State: TypeAlias = dict[str, Array]
+
+
+class Scores(NamedTuple):
+    """Means over rows."""
+
+    loss: float
+    accuracy: float
+
+
+class Side(Protocol):
+    def train(self, examples: Examples, order: Array, batch_size: int) -> Scores:
+        """One step for each `batch_size` row numbers of `order`, and one for the remainder."""
+
+    def predict(self, inputs: Inputs) -> Array:
+        """Probabilities [rows, classes]."""
+
+    def evaluate(self, examples: Examples) -> Scores: ...
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+    def save(self, folder: Path) -> None:
+        """Write the API's own format: `model.ckpt.*` from a Saver, or `model.keras`."""
+
+
+def open_side(pair: Pair, api: Api, arguments: Mapping[str, Any], seed: int) -> Side:
+    """A freshly initialised side. `arguments` describe the data, as `Pair.tf2` lists them."""
+    if api == "tf1":
+        from tfparity.pairs.session_side import SessionSide
+
+        return SessionSide(pair.tf1(**arguments, seed=seed))
+
+    from tfparity.pairs.keras_side import KerasSide
+
+    return KerasSide(pair.tf2(**arguments, seed=seed))

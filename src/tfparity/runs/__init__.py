@@ -1,0 +1,1 @@
+"""Run folders: training, resuming, evaluating, predicting and exporting."""

@@ -1,0 +1,1 @@
+"""Reading TensorFlow 1 checkpoints, frozen graphs and SavedModels."""

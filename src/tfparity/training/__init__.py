@@ -1,0 +1,1 @@
+"""The compiled trainer, for any Keras model."""

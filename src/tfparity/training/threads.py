@@ -1,0 +1,26 @@
+"""The one process-wide setting that speeds the trainer up."""
+
+import os
+
+import tensorflow as tf
+
+# Measured on two cores. With many more, the kernels that are not sharded would hold a step up.
+MOST_CORES = 4
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def tune_threads() -> None:
+    """Give each kernel one thread, so that `Trainer` can give each core a share of the batch.
+
+    It helps convolutional models on a CPU with up to four cores, and does nothing on larger
+    machines or with a GPU. Call it before the first tensor is made: TensorFlow raises
+    `RuntimeError` afterwards.
+    """
+    if cores() <= MOST_CORES and not tf.config.list_physical_devices("GPU"):
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(cores())
