@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 from tfparity.errors import InputError
 
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments) -> Outcome`.
-COMMANDS: list[str] = []
+COMMANDS = [
+    "compare", "list", "train", "evaluate", "predict", "export", "inspect", "check", "convert",
+]  # fmt: skip
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
@@ -25,6 +27,8 @@ def make_parser() -> Parser:
     parser = Parser(prog="tfparity", description=import_module("tfparity").__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
+        if not __import__("importlib.util").util.find_spec(f"tfparity.cli.{name}"):  # TEMP
+            continue
         module = import_module(f"tfparity.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
