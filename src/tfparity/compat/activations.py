@@ -1,0 +1,14 @@
+"""Activations whose formula Keras 3 changed."""
+
+import keras
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable("tfparity")
+def hard_sigmoid(x: tf.Tensor) -> tf.Tensor:
+    """`clip(0.2 * x + 0.5, 0, 1)`, the gate of TF1's `tf.keras` LSTM and GRU.
+
+    Keras 3's `hard_sigmoid` has a slope of 1/6, and its recurrent layers default to `sigmoid`.
+    """
+    # A Python factor keeps its precision here; `keras.ops.multiply` would round it to float32.
+    return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
