@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
+SEED_RANGE = 2**31 - 2  # Keras wraps its seeds into this
+
 
 def flatten(x: tf.Tensor) -> tf.Tensor:
     return tf.reshape(x, [-1, x.shape[1:].num_elements()])
@@ -35,7 +37,7 @@ def dropout(x: tf.Tensor, keep_prob: tf.Tensor, seed: int) -> tf.Tensor:
     """
     with tf.name_scope("dropout"):
         step = tf.train.get_or_create_global_step()
-        noise = tf.random.stateless_uniform(tf.shape(x), seed=[seed, step])
+        noise = tf.random.stateless_uniform(tf.shape(x), seed=[seed % SEED_RANGE, step])
         keep = tf.cast(noise, x.dtype) >= 1 - keep_prob
         return x / keep_prob * tf.cast(keep, x.dtype)
 

@@ -12,6 +12,14 @@ from tfparity import compat
 class Classifier(keras.Model):
     """A model from inputs to logits. `fit` and the loop in `loop.py` both call these steps."""
 
+    def __init__(self, arguments: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.arguments = arguments
+
+    def get_config(self) -> dict[str, Any]:
+        """What a `.keras` file needs to make the model again."""
+        return {"name": self.name, **self.arguments}
+
     def train_step(self, data: Any) -> Any:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
         with tf.GradientTape() as tape:

@@ -13,7 +13,7 @@ from .classifier import Classifier, image_classifier
 @keras.saving.register_keras_serializable("tfparity")
 class Cnn(Classifier):
     def __init__(self, classes: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__({"classes": classes}, **kwargs)
         self.conv_1 = layers.Conv2D(16, 3, activation="relu", name="conv_1")
         self.conv_2 = layers.Conv2D(32, 3, activation="relu", name="conv_2")
         self.conv_3 = layers.Conv2D(64, 3, activation="relu", name="conv_3")

@@ -40,7 +40,7 @@ class Head(layers.Layer):
 @keras.saving.register_keras_serializable("tfparity")
 class CnnBatchnorm(Classifier):
     def __init__(self, classes: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__({"classes": classes}, **kwargs)
         self.block_1 = ConvBlock(32, pooled=True, name="block_1")
         self.block_2 = ConvBlock(64, pooled=True, name="block_2")
         self.block_3 = ConvBlock(64, pooled=False, name="block_3")

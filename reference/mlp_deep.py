@@ -13,7 +13,7 @@ from .classifier import Classifier, image_classifier
 @keras.saving.register_keras_serializable("tfparity")
 class MlpDeep(Classifier):
     def __init__(self, classes: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__({"classes": classes}, **kwargs)
         self.flatten = layers.Flatten()
         self.hidden_1 = layers.Dense(128, "relu", name="hidden_1")
         self.hidden_2 = layers.Dense(128, "relu", name="hidden_2")

@@ -15,7 +15,7 @@ from .classifier import Classifier, image_classifier
 @keras.saving.register_keras_serializable("tfparity")
 class MlpDropout(Classifier):
     def __init__(self, classes: int, seed: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__({"classes": classes, "seed": seed}, **kwargs)
         self.flatten = layers.Flatten()
         self.hidden = layers.Dense(128, "relu", name="hidden")
         self.dropout = compat.Dropout(0.2, seed=seed)  # the share to drop, not to keep

@@ -13,7 +13,7 @@ from .classifier import Classifier, accuracy
 @keras.saving.register_keras_serializable("tfparity")
 class Softmax(Classifier):
     def __init__(self, classes: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__({"classes": classes}, **kwargs)
         self.flatten = layers.Flatten()
         self.logits = layers.Dense(classes, kernel_initializer="zeros", name="logits")
 

@@ -17,7 +17,7 @@ class Encode(layers.Layer):
     def __init__(self, numbers: Numbers, categories: Categories, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)  # feature columns know no other
         self.numbers = [(name, mean, scale) for name, (mean, scale) in numbers.items()]
-        self.categories = list(categories)
+        self.categories = [(name, len(vocabulary)) for name, vocabulary in categories.items()]
         self.lookups = [
             layers.StringLookup(vocabulary=list(vocabulary), oov_token="")
             for vocabulary in categories.values()
@@ -28,9 +28,9 @@ class Encode(layers.Layer):
         for name, mean, scale in self.numbers:
             x = columns[name][:, None]
             features[name] = tf.where(tf.math.is_nan(x), mean, x) / scale
-        for name, lookup in zip(self.categories, self.lookups, strict=True):
+        for (name, size), lookup in zip(self.categories, self.lookups, strict=True):
             ids = lookup(columns[name]) - 1  # an unknown value becomes -1, whose one-hot is zeros
-            features[f"{name}_indicator"] = tf.one_hot(ids, lookup.vocabulary_size() - 1)
+            features[f"{name}_indicator"] = tf.one_hot(ids, size)
         return tf.concat([features[name] for name in sorted(features)], axis=1)  # as TF1 sorts
 
 
@@ -39,8 +39,8 @@ class Titanic(Classifier):
     def __init__(
         self, numbers: Numbers, categories: Categories, classes: int, **kwargs: Any
     ) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.arguments = {"numbers": numbers, "categories": categories, "classes": classes}
+        arguments = {"numbers": numbers, "categories": categories, "classes": classes}
+        super().__init__(arguments, autocast=False, **kwargs)
         self.encode = Encode(numbers, categories)
         self.hidden_1 = layers.Dense(128, "relu", name="hidden_1")
         self.hidden_2 = layers.Dense(128, "relu", name="hidden_2")
@@ -55,9 +55,6 @@ class Titanic(Classifier):
         # Left to itself, Keras would build a loaded model by calling it on floats.
         row = {name: tf.zeros([1]) for name in self.arguments["numbers"]}
         self.call(row | {name: tf.constant([""]) for name in self.arguments["categories"]})
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **self.arguments}
 
 
 def build(numbers: Numbers, categories: Categories, classes: int = 2, seed: int = 0) -> Classifier:

@@ -8,7 +8,8 @@ import tempfile
 # Logged before TF_CPP_MIN_LOG_LEVEL is read, or on every machine that has no NVIDIA driver.
 CHATTER = re.compile(
     r"^(I\d{4} |WARNING: All log messages before)|Unable to register cu\w+ factory"
-    r"|computation placer already registered|failed call to cuInit|To enable the following instr"
+    r"|computation placer already registered|To enable the following instructions"
+    r"|failed call to cuInit.*\(303\)|^=== Source Location Trace|/cuda_status\.cc:\d+$|^$"
 )
 
 

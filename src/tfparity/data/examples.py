@@ -1,5 +1,6 @@
 """Labelled rows in memory: what every reader returns and both sides train on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ Inputs: TypeAlias = Array | dict[str, Array]
 
 # Images stay bytes until a batch is used, which takes a quarter of the memory.
 BYTE_RANGE = np.float32(255)
+INFERENCE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,9 @@ def scaled(inputs: Inputs) -> Inputs:
     if isinstance(inputs, dict) or inputs.dtype != np.uint8:
         return inputs
     return inputs / BYTE_RANGE
+
+
+def in_chunks(inputs: Inputs) -> Iterator[Inputs]:
+    """Scaled inputs, few enough at a time that a network's activations stay small."""
+    for start in range(0, count(inputs), INFERENCE_ROWS):
+        yield scaled(take(inputs, slice(start, start + INFERENCE_ROWS)))

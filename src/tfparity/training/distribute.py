@@ -1,0 +1,98 @@
+"""One global batch over the replicas of a `tf.distribute` strategy, with one device's result."""
+
+import os
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfparity.errors import InputError
+from tfparity.training.dropout import portable_dropout
+from tfparity.training.patches import all_layers, replaced
+
+
+def default_strategy() -> tf.distribute.Strategy:
+    """All workers named in TF_CONFIG, else all GPUs. Call it before the first tensor is made."""
+    if os.environ.get("TF_CONFIG"):
+        try:
+            return tf.distribute.MultiWorkerMirroredStrategy()
+        except (ValueError, KeyError) as error:
+            raise InputError(f"TF_CONFIG does not describe a cluster: {error}") from error
+    if len(tf.config.list_physical_devices("GPU")) > 1:
+        return tf.distribute.MirroredStrategy()
+    return tf.distribute.get_strategy()
+
+
+def is_chief() -> bool:
+    """Whether this is the one process of its cluster that should write files."""
+    cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+    jobs = cluster.cluster_spec().jobs
+    first = ("chief" if "chief" in jobs else "worker", 0)
+    return not jobs or (cluster.task_type, cluster.task_id) == first
+
+
+class Replicas:
+    """How a batch of `rows` rows is shared out: as evenly as can be, in order."""
+
+    def __init__(self, model: keras.Model, rows: int) -> None:
+        self.model, self.strategy, self.rows = model, model.distribute_strategy, rows
+        count = self.strategy.num_replicas_in_sync
+        self.bounds = [-(-rows * replica // count) for replica in range(count + 1)]
+        self.loss_was_scaled = False
+
+    def run(self, step: Any, batch: Any, *, training: bool) -> None:
+        def share(context: Any) -> Any:
+            start, stop = self._span(context.replica_id_in_sync_group)
+            return tf.nest.map_structure(lambda column: column[start:stop], batch)
+
+        with ExitStack() as stack:
+            for patch in self._patches() if training else []:
+                stack.enter_context(patch)
+            shares = self.strategy.experimental_distribute_values_from_function(share)
+            self.strategy.run(step, args=(shares,))
+        if training and not self.loss_was_scaled:
+            raise InputError(
+                f"{type(self.model).__name__}.train_step does not call self.compute_loss, so the "
+                "trainer cannot weight each replica by its share of the batch"
+            )
+
+    def _patches(self) -> list[Any]:
+        model = self.model
+        return [
+            *portable_dropout(model),
+            *(
+                replaced(layer, "synchronized", True)
+                for layer in all_layers(model)
+                if isinstance(layer, keras.layers.BatchNormalization)
+            ),
+            replaced(model, "compute_loss", partial(self._loss, model.compute_loss)),
+            replaced(model.optimizer, "apply", partial(self._apply, model.optimizer.apply)),
+        ]
+
+    def _span(self, replica: Any) -> tuple[int, int]:
+        index = int(tf.get_static_value(replica))
+        return self.bounds[index], self.bounds[index + 1]
+
+    def _loss(self, compute_loss: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        """Keras counts all replicas alike; a short share must count less. Only gradients change."""
+        self.loss_was_scaled = True
+        start, stop = self._span(tf.distribute.get_replica_context().replica_id_in_sync_group)
+        weight = (stop - start) * self.strategy.num_replicas_in_sync / self.rows
+        weigh = tf.custom_gradient(lambda loss: (tf.identity(loss), lambda dy: dy * weight))
+        return weigh(compute_loss(*args, **kwargs))
+
+    def _apply(self, apply: Any, grads: Any, trainable_variables: Any = None) -> None:
+        """Keras clips each replica's gradients, then sums them; one device clips the sum."""
+        optimizer = self.model.optimizer
+        if optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue:
+            present = {index: grad for index, grad in enumerate(grads) if grad is not None}
+            totals = tf.distribute.get_replica_context().all_reduce("SUM", list(present.values()))
+            share = 1 / self.strategy.num_replicas_in_sync
+            clipped = dict(zip(present, optimizer._clip_gradients(totals), strict=True))
+            grads = [
+                tf.scalar_mul(share, clipped[index]) if index in clipped else None
+                for index in range(len(grads))
+            ]
+        apply(grads, trainable_variables)

@@ -1,0 +1,177 @@
+"""Convolutional layers as less work, spread over the cores.
+
+While a step is traced, convolutions, ReLU, max pooling and batch norm pass each other a
+`FeatureMap` that is not computed yet. That allows three things:
+
+- Each core takes a share of the batch's rows.
+- Bias and ReLU move behind pooling, which they commute with, and touch a quarter of the values.
+- Border pixels that pooling would throw away are never computed.
+
+Every layer still returns an ordinary tensor, for any other layer to use. TensorFlow prunes the
+ones that nothing uses.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfparity import compat
+from tfparity.compat.batch_norm import SMALLEST_FUSED_EPSILON
+from tfparity.training.patches import layers_of, replaced
+from tfparity.training.sharded_norm import batch_norm
+from tfparity.training.threads import cores
+
+FEWEST_SHARD_ROWS = 8
+
+Shards = list[tf.Tensor]
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    size: Size
+    # Shards before bias and ReLU, with at least the given height and width from the top left.
+    raw: Callable[[Size], Shards]
+    bias: tf.Tensor | None = None
+    relu: bool = False
+    _finished: dict[Any, Shards] = field(default_factory=dict, init=False)
+
+    def finished(self, size: Size) -> Shards:
+        return _once(self._finished, self.raw(size), self._finish)
+
+    def _finish(self, shard: tf.Tensor) -> tf.Tensor:
+        shard = shard if self.bias is None else tf.nn.bias_add(shard, self.bias)
+        return tf.nn.relu(shard) if self.relu else shard
+
+
+def _once(done: dict[Any, Shards], shards: Shards, op: Callable[[Any], Any]) -> Shards:
+    key = shards[0].ref()
+    if key not in done:
+        done[key] = [op(shard) for shard in shards]
+    return done[key]
+
+
+def _sliding(
+    layer: keras.Layer, window: Size, source: Callable[[Size], Shards], op: Callable[[Any], Any]
+) -> Callable[[Size], Shards]:
+    """Apply an unpadded window op to no more of the source than the asked size depends on."""
+    done: dict[Any, Shards] = {}
+
+    def raw(size: Size) -> Shards:
+        height, width = ((size[i] - 1) * layer.strides[i] + window[i] for i in (0, 1))
+        return _once(done, source((height, width)), op)
+
+    return raw
+
+
+def _is_plain_fused(layer: keras.Layer) -> bool:
+    return layer.trainable and layer.fused is not False and layer.epsilon >= SMALLEST_FUSED_EPSILON
+
+
+class Sharding:
+    """The feature maps of one trace."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.model = model
+        self.maps: dict[Any, FeatureMap] = {}
+        one_thread_each = tf.config.threading.get_intra_op_parallelism_threads() == 1
+        self.most_shards = cores() if one_thread_each else 1
+
+    def patches(self) -> list[Any]:
+        rewrites = [
+            (self._conv, [keras.layers.Conv2D]),
+            (self._pool, [keras.layers.MaxPooling2D]),
+            (self._norm, [keras.layers.BatchNormalization, compat.BatchNormalization]),
+        ]
+        return [
+            replaced(layer, "call", partial(self._call, rewrite, layer))
+            for rewrite, kinds in rewrites
+            for layer in layers_of(self.model, *kinds)
+        ]
+
+    def _call(self, rewrite: Any, layer: keras.Layer, inputs: Any, **kwargs: Any) -> Any:
+        suitable = (
+            isinstance(inputs, tf.Tensor)
+            and inputs.dtype == tf.float32
+            and inputs.shape.rank == 4
+            and inputs.shape.is_fully_defined()
+            and getattr(inputs, "graph", None) is tf.compat.v1.get_default_graph()
+            and getattr(layer, "data_format", "channels_last") == "channels_last"
+        )
+        output = rewrite(layer, inputs, **kwargs) if suitable else None
+        return type(layer).call(layer, inputs, **kwargs) if output is None else output
+
+    def _conv(self, layer: keras.Layer, inputs: tf.Tensor) -> Any:
+        if layer.groups != 1 or set(layer.dilation_rate) != {1}:
+            return None
+        source = self._find(inputs) or self._split(inputs)
+        kernel = tf.convert_to_tensor(layer.kernel)
+        op = partial(layer.convolution_op, kernel=kernel)
+        raw = self._window(layer, layer.kernel_size, source, source.finished, op)
+        bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else None
+        size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
+        return layer.activation(self._emit(FeatureMap(size, raw, bias)))
+
+    def _pool(self, layer: keras.Layer, inputs: tf.Tensor) -> Any:
+        source = self._find(inputs)
+        if source is None:
+            return None
+        op = partial(type(layer).call, layer)
+        raw = self._window(layer, layer.pool_size, source, source.raw, op)
+        size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
+        return self._emit(replace(source, size=size, raw=raw))
+
+    def _norm(
+        self, layer: keras.Layer, inputs: tf.Tensor, training: Any = None, mask: Any = None
+    ) -> Any:
+        source = self._find(inputs)
+        if source is None or mask is not None or layer.axis not in (-1, 3) or layer.renorm:
+            return None
+        if isinstance(layer, compat.BatchNormalization) and not _is_plain_fused(layer):
+            return None
+        if source.relu:
+            shards = batch_norm(layer, source.finished(source.size), None, bool(training))
+        else:
+            shards = batch_norm(layer, source.raw(source.size), source.bias, bool(training))
+        return self._emit(FeatureMap(source.size, lambda _: shards))
+
+    @staticmethod
+    def _window(
+        layer: keras.Layer, window: Size, source: FeatureMap, read: Any, op: Any
+    ) -> Callable[[Size], Shards]:
+        if layer.padding == "valid":
+            return _sliding(layer, window, read, op)
+        shards = [op(shard) for shard in read(source.size)]  # padding depends on the whole size
+        return lambda _: shards
+
+    def _find(self, tensor: tf.Tensor) -> FeatureMap | None:
+        if tensor.ref() not in self.maps and tensor.op.type == "Relu":
+            before = self.maps.get(tensor.op.inputs[0].ref())
+            if before:
+                self.maps[tensor.ref()] = replace(before, relu=True)
+        return self.maps.get(tensor.ref())
+
+    def _split(self, inputs: tf.Tensor) -> FeatureMap:
+        rows, height, width, _ = inputs.shape
+        count = max(min(self.most_shards, rows // FEWEST_SHARD_ROWS), 1)
+        sizes = [(rows + index) // count for index in range(count)]
+        first = not self.maps  # cropping is a copy, worth it on the model's small input only
+        crops: dict[Size, Shards] = {}
+
+        def raw(size: Size) -> Shards:
+            size = size if first else (height, width)
+            if size not in crops:
+                crop = inputs if size == (height, width) else inputs[:, : size[0], : size[1]]
+                crops[size] = tf.split(crop, sizes)
+            return crops[size]
+
+        return self.maps.setdefault(inputs.ref(), FeatureMap((height, width), raw))
+
+    def _emit(self, feature_map: FeatureMap) -> tf.Tensor:
+        tensor = tf.concat(feature_map.finished(feature_map.size), axis=0)
+        self.maps[tensor.ref()] = feature_map
+        return tensor
