@@ -1,0 +1,72 @@
+"""From a pair and the user's options to examples in memory."""
+
+from pathlib import Path
+
+from tfparity.data.data_sets import DATA_SETS, locate
+from tfparity.data.image_data import load_images
+from tfparity.data.loaded import Data
+from tfparity.data.options import DataOptions
+from tfparity.data.request import Request, check_options, existing
+from tfparity.data.schema import ImageSchema, Schema, TableSchema
+from tfparity.data.table_data import load_table
+from tfparity.data.wording import Note
+from tfparity.errors import InputError
+from tfparity.pairs.catalogue import Pair
+
+BUNDLED = Path(__file__).with_name("bundled")
+
+
+def load_data(
+    pair: Pair,
+    options: DataOptions,
+    seed: int,
+    note: Note,
+    *,
+    schema: Schema | None = None,
+    test_only: bool = False,
+) -> Data:
+    """The user's data or the recipe's whole data set. A given `schema` is applied, not learnt."""
+    _check(pair, options, seed)
+    data_set = None if options.data else DATA_SETS[pair.data_set]
+    path = locate(data_set, note) if data_set else existing(options.data or "")
+    request = Request(pair, path, options, data_set, seed, pair.validation_share, note, test_only)
+    return _load(request, f"{data_set.title} in {path}" if data_set else str(path), schema)
+
+
+def comparison_data(
+    pair: Pair, options: DataOptions | None = None, seed: int = 0, note: Note = lambda _: None
+) -> Data:
+    """The user's data, or else the sample in the package. Neither has validation rows."""
+    options = options or DataOptions()
+    _check(pair, options, seed)
+    if options.data:
+        path = existing(options.data)
+        return _load(Request(pair, path, options, None, seed, 0, note), str(path), None)
+    data_set = DATA_SETS["titanic" if pair.table else "fashion-mnist"]
+    title = "a generated table in Titanic's schema" if pair.table else "a Fashion-MNIST sample"
+    request = Request(pair, BUNDLED, options, data_set, seed, 0, note)
+    return _load(request, f"{title} from the package", None)
+
+
+def _check(pair: Pair, options: DataOptions, seed: int) -> None:
+    check_options(pair, options)
+    if options.data == "" or options.test_data == "":
+        raise InputError("the path of the data is empty")
+    if not 0 <= seed < 2**31:
+        raise InputError(f"--seed must lie between 0 and {2**31 - 1}, not {seed}")
+
+
+def _load(request: Request, title: str, schema: Schema | None) -> Data:
+    if request.pair.table:
+        parts = load_table(request, schema if isinstance(schema, TableSchema) else None)
+    else:
+        parts = load_images(request, schema if isinstance(schema, ImageSchema) else None)
+    sizes = [
+        f"{len(examples):,} {name}"
+        for name, examples in zip(["training", "validation", "test"], parts[:3], strict=True)
+        if len(examples)
+    ]
+    if request.test_path:
+        title += f" and {request.test_path}"
+    rows = "rows" if request.pair.table else "images"
+    return Data(*parts, description=f"{title} ({', '.join(sizes)} {rows})")
