@@ -105,7 +105,7 @@ def labelled_arrays(
     else:
         values = _checked_numbers(values.astype(np.float64), labels.name, names)
         if names:
-            return LabelledImages(pixels, names, values, labels.path)
+            return LabelledImages(pixels, names, values, labels.path, numbered=True)
     distinct, codes = np.unique(values, return_inverse=True)
     found = [str(value) for value in distinct]
     places = {name: place for place, name in enumerate(in_class_order(found))}

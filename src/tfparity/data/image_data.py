@@ -27,7 +27,7 @@ def load_images(request: Request, schema: ImageSchema | None) -> Parts:
     if schema is None:
         present = [found.classes[place] for place in np.unique(found.labels)]
         check_classes(present, found.labels_path)
-        schema = ImageSchema(found.classes, _shape(found.images, request))
+        schema = ImageSchema(found.classes, _shape(found.images, request), found.numbered)
     labels = _labels(found, schema)
     split = request.split(labels, has_test=read_test is not None)
     # One array in the order of the split, so that its three parts are views and not copies.
@@ -45,6 +45,10 @@ def every_image(found: LabelledImages, schema: ImageSchema) -> Examples:
 
 def _labels(found: LabelledImages, schema: ImageSchema) -> Array:
     places = {name: place for place, name in enumerate(schema.classes)}
+    if schema.numbered and not found.numbered:
+        by_number = {str(place): place for place in places.values()}
+        in_arrays = found.labels_path.is_file() and all(map(str.isdecimal, found.classes))
+        places = by_number if in_arrays else by_number | places
     labels = np.array([places.get(name, -1) for name in found.classes], np.int32)[found.labels]
     if (labels < 0).any():
         row = labels.argmin()

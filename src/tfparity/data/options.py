@@ -34,3 +34,7 @@ class DataOptions(CsvFormat):
 def flag(field: str) -> str:
     """The command line's name for an option."""
     return "--" + field.replace("_", "-")
+
+
+def as_options(data: DataOptions | str | Path | None) -> DataOptions:
+    return data if isinstance(data, DataOptions) else DataOptions(data=data)

@@ -64,6 +64,7 @@ class LabelledImages:
     classes: list[str]
     labels: Array  # places in `classes`
     labels_path: Path
+    numbered: bool = False  # the file holds places in `classes`, not their names
 
 
 def fitted(pixels: Array, shape: Shape) -> Array:

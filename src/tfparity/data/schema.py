@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 class ImageSchema:
     classes: list[str]
     shape: tuple[int, int, int]  # height, width, channels
+    numbered: bool = False  # in labelled data, 0, 1, 2 and so on may stand for the classes
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -69,7 +70,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
 def schema_from_json(saved: dict[str, Any]) -> Schema:
     if saved["kind"] == "images":
         height, width, channels = saved["shape"]
-        return ImageSchema(saved["classes"], (height, width, channels))
+        return ImageSchema(saved["classes"], (height, width, channels), saved["numbered"])
     return TableSchema(
         saved["classes"],
         saved["label"],
