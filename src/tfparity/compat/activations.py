@@ -10,5 +10,5 @@ def hard_sigmoid(x: tf.Tensor) -> tf.Tensor:
 
     Keras 3's `hard_sigmoid` has a slope of 1/6, and its recurrent layers default to `sigmoid`.
     """
-    # A Python factor keeps its precision here; `keras.ops.multiply` would round it to float32.
-    return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+    # Clipped first: XLA fuses the multiply and the add, which would move the corner at -2.5.
+    return (keras.ops.clip(x, -2.5, 2.5) + 2.5) * 0.2

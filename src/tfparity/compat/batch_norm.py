@@ -44,7 +44,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         gamma = tf.cast(self.gamma, x.dtype) if self.scale else tf.ones(channels, x.dtype)
         beta = tf.cast(self.beta, x.dtype) if self.center else tf.zeros(channels, x.dtype)
         mean = None if training else tf.cast(self.moving_mean, x.dtype)
-        variance = None if training else tf.cast(self.moving_variance, x.dtype)
+        variance: Any = None if training else tf.cast(self.moving_variance, x.dtype)
         replicas = self._replicas_to_join() if training else None
 
         if fused and kernel_fits and x.dtype == tf.float32 and replicas is None:

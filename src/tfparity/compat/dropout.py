@@ -62,6 +62,12 @@ class Dropout(keras.layers.Dropout):
         if self.rate > 0 and "seed_and_step" in list(store.keys()):
             self.seed_generator.state.assign(store["seed_and_step"])
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = dict(super()._trackable_children(save_type, **kwargs))
+        if self.rate > 0 and save_type == "checkpoint":  # for `tf.train.Checkpoint`
+            children["seed_and_step"] = self.seed_generator.state
+        return children
+
 
 def _place_in_batch(rows: Any, replicas: tf.distribute.ReplicaContext) -> tuple[Any, Any]:
     """Where this replica's rows start in the whole batch, and the size of that batch."""

@@ -16,9 +16,10 @@ class WeightedLoss(keras.Loss):
     Stock Keras divides by the count of all elements, or by the sum of the weights.
 
     `loss` is a Keras loss, its name, or a function of labels and predictions that returns the
-    unreduced losses. Weights line up with the leading axes of those. To weigh single outputs where
-    Keras would average the last axis, give a function that keeps that axis. Under a distribution
-    strategy the count runs over all replicas, so their losses add up to that of one device.
+    unreduced losses. Weights line up with the leading axes of those, and what Keras masks weighs 0.
+    To weigh single outputs where Keras would average the last axis, give a function that keeps
+    that axis. Under a distribution strategy the count runs over all replicas, so their losses add
+    up to that of one device.
     """
 
     def __init__(
@@ -27,7 +28,7 @@ class WeightedLoss(keras.Loss):
         name: str | None = None,
         dtype: str | None = None,
     ) -> None:
-        super().__init__(name=name, reduction="none", dtype=dtype)
+        super().__init__(name=name, dtype=dtype)
         self.loss = keras.losses.get(loss)
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
@@ -39,9 +40,10 @@ class WeightedLoss(keras.Loss):
         return self.loss(y_true, y_pred)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
-        losses = super().__call__(y_true, y_pred)  # unreduced, and zero where masked
+        mask = getattr(y_pred, "_keras_mask", None)
+        losses = self.call(*(keras.ops.convert_to_tensor(y, self.dtype) for y in (y_true, y_pred)))
         weights = tf.ones_like(losses)
-        for factor in (sample_weight, getattr(y_pred, "_keras_mask", None)):
+        for factor in (sample_weight, mask, getattr(losses, "_keras_mask", None)):
             if factor is not None:
                 weights *= _lined_up(keras.ops.convert_to_tensor(factor, self.dtype), losses)
         count = tf.reduce_sum(tf.cast(weights != 0, losses.dtype))

@@ -64,3 +64,7 @@ class Resizing(keras.Layer):
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, ...]:
         return (input_shape[0], self.height, self.width, input_shape[3])
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("height", "width", "interpolation", "align_corners")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

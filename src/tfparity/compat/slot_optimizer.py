@@ -56,12 +56,20 @@ class SlotOptimizer(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
-        starts = [keras.initializers.Constant(start) for start in self.slot_starts()]
+        starts = [_filled_with(start) for start in self.slot_starts()]
         self._slots = list(self.add_optimizer_variables(variables, self._slot_names(), starts))
 
     def _slot_names(self) -> list[str]:
         later = range(1, len(self.slot_starts()))
         return [self.tf1_name, *(f"{self.tf1_name}_{number}" for number in later)]
+
+    def _clip_gradients(self, grads: list[Any]) -> list[Any]:
+        # Keras would make sparse gradients dense, and the step would then move every row.
+        if (self.global_clipnorm or 0) > 0:
+            return list(tf.clip_by_global_norm(grads, self.global_clipnorm)[0])
+        if (self.clipvalue or 0) > 0:
+            return [tf.clip_by_value(g, -self.clipvalue, self.clipvalue) for g in grads]
+        return list(super()._clip_gradients(grads))
 
     def _backend_update_step(
         self, grads: list[Any], trainable_variables: list[Any], learning_rate: Any
@@ -101,6 +109,11 @@ class SlotOptimizer(keras.optimizers.Optimizer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **{name: getattr(self, name) for name in self.settings}}
+
+
+def _filled_with(value: float) -> Callable[..., tf.Tensor]:
+    """Keras's `Constant` initializer, without its rounding to float32."""
+    return lambda shape, dtype: tf.fill(shape, tf.constant(value, dtype))
 
 
 def _with_repeats_summed(gradient: tf.IndexedSlices) -> tf.IndexedSlices:

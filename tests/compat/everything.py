@@ -1,0 +1,41 @@
+"""One small model that uses every object of `tfparity.compat`, with a sparse gradient too."""
+
+import keras
+import numpy as np
+
+from tests.golden.optimizers import CASES
+from tfparity import compat
+
+# For each optimizer, the last of its cases: the one with no setting at its default.
+OPTIMIZERS = dict(CASES.values())
+
+
+def build(kind):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [
+            keras.Input([2, 3], dtype="int32"),
+            keras.layers.Embedding(40, 2),
+            compat.Resizing(3, 4, "nearest", align_corners=True),
+            compat.BatchNormalization(momentum=0.5, synchronized=True),
+            keras.layers.Activation(compat.hard_sigmoid),
+            compat.Dropout(0.3, seed=1),
+            keras.layers.Flatten(),
+            keras.layers.Dense(3),
+        ]
+    )
+    loss = compat.WeightedLoss(keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.compile(getattr(compat, kind)(0.01, **OPTIMIZERS[kind]), loss)
+    model.optimizer.build(model.trainable_variables)
+    return model
+
+
+def batch(seed, rows=6):
+    random = np.random.RandomState(seed)
+    weights = np.resize(np.float32([2, 0, 0.5, 1]), rows)
+    return random.randint(40, size=(rows, 2, 3)), random.randint(3, size=rows), weights
+
+
+def state(model):
+    variables = [*model.variables, *model.optimizer.variables]
+    return {f"{index} {each.shape}": each.numpy() for index, each in enumerate(variables)}

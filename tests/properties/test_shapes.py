@@ -1,0 +1,57 @@
+"""Outputs, variables and gradients have the same shapes, when traced and when run."""
+
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.properties import oracle
+from tests.properties.strategies import cases, layouts, plain_layout
+from tests.properties.twins import Twins, twins_for
+
+
+@settings(max_examples=max(settings().max_examples // 3, 1))  # each one builds both sides
+@given(data=st.data())
+def test_shapes_at_run_time(pair, device, data):
+    twins = Twins(pair, data.draw(layouts(pair)))
+    twins.assert_same_variables()
+
+    _, [(inputs, labels)] = twins.draw(data.draw(cases(pair)))
+    classes = twins.arguments["classes"]
+    logits = (len(labels), 1 if pair.table and classes == 2 else classes)
+    sources = twins.tf1.fresh | (inputs if pair.table else {"images": inputs})
+    for side in (twins.tf1, twins.tf2):
+        outputs, gradients = side.observe((inputs, labels), training=True)
+        assert (outputs["logits"].shape, outputs["loss"].shape) == (logits, ())
+        assert {name: gradient.shape for name, gradient in gradients.items()} == {
+            name: sources[name].shape for name in twins.tf1.gradients
+        }
+
+
+def test_static_shapes_leave_only_the_batch_open(pair, device):
+    twins = twins_for(pair, plain_layout(pair), device)
+    classifier, model = twins.tf1.model, twins.tf2.model
+    specs = tf.nest.map_structure(
+        lambda placeholder: tf.TensorSpec(placeholder.shape, placeholder.dtype),
+        (classifier.inputs, classifier.labels),
+    )
+
+    @tf.function(autograph=False)
+    def step(inputs, labels):
+        with tf.GradientTape() as tape:
+            logits = model(inputs, training=True)
+            loss = model.compute_loss(inputs, labels, logits)
+        return logits, loss, tape.gradient(loss, model.trainable_weights)
+
+    logits, loss, gradients = step.get_concrete_function(*specs).structured_outputs
+    assert logits.shape.as_list() == classifier.logits.shape.as_list()
+    assert logits.shape[0] is None
+    assert logits.shape[1:].is_fully_defined()
+    assert loss.shape == classifier.loss.shape == []
+    for weight, gradient in zip(model.trainable_weights, gradients, strict=True):
+        assert gradient.shape == twins.tf1.gradients[weight.path.partition("/")[2]].shape
+
+
+def test_layers_are_as_wide_as_described(pair, device):
+    model = twins_for(pair, plain_layout(pair), device).tf2.model
+    widths = [weight.shape[-1] for weight in model.weights if weight.name == "kernel"]
+    assert widths[:-1] == oracle.WIDTHS[pair.name]
