@@ -172,6 +172,11 @@ def batch_norm_updates():
 
 
 @measured
+def keras_batch_norm_in_a_graph():
+    return batch_norm_updates()
+
+
+@measured
 def frozen_batch_norm():
     return value(
         tf.layers.batch_normalization(pixels(10, 12), training=True, trainable=False)

@@ -56,6 +56,18 @@ def batch_norm_updates(fix):
 
 
 @experiment
+def keras_batch_norm_in_a_graph(fix):
+    with tf.Graph().as_default() as graph:
+        norm = layers.BatchNormalization(momentum=0.9)
+        norm.build([None, 1, 1, 1])
+        output = (tf.function(norm) if fix else norm)(pixels(0, 2), training=True)
+        session = tf.compat.v1.Session()
+        session.run(tf.compat.v1.global_variables_initializer())
+        session.run([output, graph.get_collection("update_ops")])
+        return session.run(norm.moving_mean.value)[0]
+
+
+@experiment
 def frozen_batch_norm(fix):
     norm = (compat if fix else layers).BatchNormalization(trainable=False)
     return np.max(norm(pixels(10, 12), training=True))
