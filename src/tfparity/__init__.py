@@ -11,7 +11,18 @@ if TYPE_CHECKING:
 
 # Loaded on first use: TensorFlow takes seconds to import, and `tfparity --help` must not.
 _HOMES = {
+    "CsvFormat": "data.options",
+    "DataOptions": "data.options",
     "Trainer": "training.trainer",
+    "assert_equivalent": "checking.api",
+    "check": "checking.api",
+    "compare": "pairs.comparison",
+    "convert": "checking.conversion",
+    "inspect": "tf1.summary",
+    "evaluate": "runs.evaluation",
+    "export": "runs.exporting",
+    "predict": "runs.prediction",
+    "train": "runs.training",
     "tune_threads": "training.threads",
 }
 __all__ = ["InputError", *_HOMES]

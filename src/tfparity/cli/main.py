@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         from tfparity.reports.terminal import console
 
-        console().print(outcome.view)
+        console().print(outcome.view, crop=False)
     return int(outcome.status)
 
 

@@ -15,7 +15,6 @@ Inputs: TypeAlias = Array | dict[str, Array]
 
 # Images stay bytes until a batch is used, which takes a quarter of the memory.
 BYTE_RANGE = np.float32(255)
-INFERENCE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,13 @@ def scaled(inputs: Inputs) -> Inputs:
     return inputs / BYTE_RANGE
 
 
+def inference_rows(inputs: Inputs) -> int:
+    """Few enough at a time that a network's activations stay small."""
+    values_per_row = 1 if isinstance(inputs, dict) else inputs[0].size
+    return max(min(250, 2**20 // values_per_row), 1)
+
+
 def in_chunks(inputs: Inputs) -> Iterator[Inputs]:
-    """Scaled inputs, few enough at a time that a network's activations stay small."""
-    for start in range(0, count(inputs), INFERENCE_ROWS):
-        yield scaled(take(inputs, slice(start, start + INFERENCE_ROWS)))
+    rows = inference_rows(inputs)
+    for start in range(0, count(inputs), rows):
+        yield scaled(take(inputs, slice(start, start + rows)))

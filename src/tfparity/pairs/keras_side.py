@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfparity.data.examples import BYTE_RANGE, Array, Examples, Inputs, in_chunks
+from tfparity.data.examples import BYTE_RANGE, Array, Examples, Inputs, in_chunks, inference_rows
 from tfparity.pairs.side import Scores, State
 from tfparity.training.feed import Feed
 from tfparity.training.patches import all_layers
@@ -27,7 +27,8 @@ class KerasSide:
         return Scores(logs["loss"], logs["accuracy"])
 
     def evaluate(self, examples: Examples) -> Scores:
-        logs = self._trainer.evaluate(self._feed(examples, training=False))
+        feed = self._feed(examples, training=False)
+        logs = self._trainer.evaluate(feed, inference_rows(examples.inputs))
         return Scores(logs["loss"], logs["accuracy"])
 
     def predict(self, inputs: Inputs) -> Array:

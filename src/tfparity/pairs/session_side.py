@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfparity.compat.adam import beta_power
 from tfparity.compat_v1 import loop
 from tfparity.compat_v1.classifier import Classifier
-from tfparity.data.examples import INFERENCE_ROWS, Array, Examples, Inputs, in_chunks, scaled
+from tfparity.data.examples import Array, Examples, Inputs, in_chunks, inference_rows, scaled
 from tfparity.pairs.side import Scores, State
 
 # Adam's running powers of beta. They follow from the step, so a TF2 state leaves them out.
@@ -29,7 +29,7 @@ class SessionSide:
         return Scores(**loop.run_epoch(self.session, self.classifier, batches, training=True))
 
     def evaluate(self, examples: Examples) -> Scores:
-        batches = _batches(examples, np.arange(len(examples)), INFERENCE_ROWS)
+        batches = _batches(examples, np.arange(len(examples)), inference_rows(examples.inputs))
         return Scores(**loop.run_epoch(self.session, self.classifier, batches, training=False))
 
     def predict(self, inputs: Inputs) -> Array:

@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import keras
@@ -34,24 +35,30 @@ def is_chief() -> bool:
 
 
 class Replicas:
-    """How a batch of `rows` rows is shared out: as evenly as can be, in order."""
+    """How a batch of `rows` rows is shared out: as evenly as can be, in order.
+
+    An empty share breaks Keras's losses and oneDNN's convolutions. So with fewer rows than
+    replicas, every replica takes them all, and only the first one's metrics count.
+    """
 
     def __init__(self, model: keras.Model, rows: int) -> None:
-        self.model, self.strategy, self.rows = model, model.distribute_strategy, rows
+        self.model, self.strategy = model, model.distribute_strategy
         count = self.strategy.num_replicas_in_sync
-        self.bounds = [-(-rows * replica // count) for replica in range(count + 1)]
+        self.shared = rows >= count
+        bounds = [rows * replica // count for replica in range(count + 1)]
+        self.spans = list(pairwise(bounds)) if self.shared else [(0, rows)] * count
         self.loss_was_scaled = False
 
     def run(self, step: Any, batch: Any, *, training: bool) -> None:
         def share(context: Any) -> Any:
-            start, stop = self._span(context.replica_id_in_sync_group)
+            start, stop = self.spans[context.replica_id_in_sync_group]
             return tf.nest.map_structure(lambda column: column[start:stop], batch)
 
         with ExitStack() as stack:
             for patch in self._patches() if training else []:
                 stack.enter_context(patch)
             shares = self.strategy.experimental_distribute_values_from_function(share)
-            self.strategy.run(step, args=(shares,))
+            self.strategy.run(partial(self._count_once, step), args=(shares,))
         if training and not self.loss_was_scaled:
             raise InputError(
                 f"{type(self.model).__name__}.train_step does not call self.compute_loss, so the "
@@ -61,9 +68,9 @@ class Replicas:
     def _patches(self) -> list[Any]:
         model = self.model
         return [
-            *portable_dropout(model),
+            *portable_dropout(model, shared=self.shared),
             *(
-                replaced(layer, "synchronized", True)
+                replaced(layer, "synchronized", self.shared)
                 for layer in all_layers(model)
                 if isinstance(layer, keras.layers.BatchNormalization)
             ),
@@ -71,15 +78,19 @@ class Replicas:
             replaced(model.optimizer, "apply", partial(self._apply, model.optimizer.apply)),
         ]
 
-    def _span(self, replica: Any) -> tuple[int, int]:
-        index = int(tf.get_static_value(replica))
-        return self.bounds[index], self.bounds[index + 1]
+    def _count_once(self, step: Any, share: Any) -> None:
+        counts = self.shared or _replica() == 0
+        totals = [] if counts else self.model.metrics_variables
+        before = [tf.identity(total.value) for total in totals]
+        step(share)
+        for total, value in zip(totals, before, strict=True):
+            total.assign(value)
 
     def _loss(self, compute_loss: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
         """Keras counts all replicas alike; a short share must count less. Only gradients change."""
         self.loss_was_scaled = True
-        start, stop = self._span(tf.distribute.get_replica_context().replica_id_in_sync_group)
-        weight = (stop - start) * self.strategy.num_replicas_in_sync / self.rows
+        start, stop = self.spans[_replica()]
+        weight = (stop - start) * len(self.spans) / sum(b - a for a, b in self.spans)
         weigh = tf.custom_gradient(lambda loss: (tf.identity(loss), lambda dy: dy * weight))
         return weigh(compute_loss(*args, **kwargs))
 
@@ -96,3 +107,7 @@ class Replicas:
                 for index in range(len(grads))
             ]
         apply(grads, trainable_variables)
+
+
+def _replica() -> int:
+    return int(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))

@@ -51,10 +51,12 @@ class Program:
         if self.distributed:
             self._refuse_other_noise()
         self.xla = self.tuned and xla.suits_xla(self.step)
-        self.loop = tf.function(self._loop, jit_compile=self.xla, autograph=False)
+        self.loop = xla.traced(self._loop, jit_compile=self.xla)
 
     def run(self, feed: Feed, batches: NDArray[np.int32]) -> dict[str, Any]:
         """One step for each row of `batches`. Returns what the last step returned."""
+        if self.xla:
+            xla.check_labels(self.model, self.step, feed)
         source: Columns | None = None
         for columns, rows, steps in feed.chunks(batches):
             if columns is not source:

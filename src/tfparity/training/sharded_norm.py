@@ -1,13 +1,15 @@
 """Batch norm over the shards of one batch, in as few passes over memory as it can take."""
 
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tfparity import compat
+from tfparity.training.xla import traced
 
-_kernel = tf.function(jit_compile=True, autograph=False)
+_kernel = partial(traced, jit_compile=True)
 
 
 def batch_norm(

@@ -23,7 +23,7 @@ from tfparity import compat
 from tfparity.compat.batch_norm import SMALLEST_FUSED_EPSILON
 from tfparity.training.patches import layers_of, replaced
 from tfparity.training.sharded_norm import batch_norm
-from tfparity.training.threads import cores
+from tfparity.training.threads import shard_limit
 
 FEWEST_SHARD_ROWS = 8
 
@@ -78,8 +78,6 @@ class Sharding:
     def __init__(self, model: keras.Model) -> None:
         self.model = model
         self.maps: dict[Any, FeatureMap] = {}
-        one_thread_each = tf.config.threading.get_intra_op_parallelism_threads() == 1
-        self.most_shards = cores() if one_thread_each else 1
 
     def patches(self) -> list[Any]:
         rewrites = [
@@ -157,7 +155,7 @@ class Sharding:
 
     def _split(self, inputs: tf.Tensor) -> FeatureMap:
         rows, height, width, _ = inputs.shape
-        count = max(min(self.most_shards, rows // FEWEST_SHARD_ROWS), 1)
+        count = max(min(shard_limit(), rows // FEWEST_SHARD_ROWS), 1)
         sizes = [(rows + index) // count for index in range(count)]
         first = not self.maps  # cropping is a copy, worth it on the model's small input only
         crops: dict[Size, Shards] = {}

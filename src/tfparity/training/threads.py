@@ -24,3 +24,8 @@ def tune_threads() -> None:
     if cores() <= MOST_CORES and not tf.config.list_physical_devices("GPU"):
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.threading.set_inter_op_parallelism_threads(cores())
+
+
+def shard_limit() -> int:
+    """Kernels that use every core by themselves gain nothing from sharing a batch out."""
+    return cores() if tf.config.threading.get_intra_op_parallelism_threads() == 1 else 1

@@ -4,15 +4,12 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfparity.errors import InputError
 from tfparity.training.feed import Feed
 from tfparity.training.order import epoch_order
 from tfparity.training.program import Prepare, Program
-
-EVALUATION_BATCH = 256
 
 
 class Trainer:
@@ -60,7 +57,7 @@ class Trainer:
             order = epoch_order(feed.rows, seed, epoch)
             logs = self.train(feed, order, min(batch_size, feed.rows))
             if validation:
-                scores = self.evaluate(validation, batch_size=max(batch_size, EVALUATION_BATCH))
+                scores = self.evaluate(validation, batch_size)
                 logs |= {f"val_{name}": value for name, value in scores.items()}
             for name, value in logs.items():
                 history.setdefault(name, []).append(value)
@@ -73,7 +70,7 @@ class Trainer:
         """
         return self._run(_as_feed(data), np.asarray(order), batch_size, training=True)
 
-    def evaluate(self, data: Any, batch_size: int = EVALUATION_BATCH) -> dict[str, float]:
+    def evaluate(self, data: Any, batch_size: int = 32) -> dict[str, float]:
         """The metrics of `test_step` over `(x, y)` or `(x, y, sample_weight)`."""
         feed = _as_feed(data)
         return self._run(feed, np.arange(feed.rows), batch_size, training=False)

@@ -1,13 +1,16 @@
 """When XLA is the faster way to run a step, and gives the same result."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tfparity.errors import InputError
+from tfparity.training.feed import Feed
 from tfparity.training.patches import replaced
 
 # Many times slower under XLA on a CPU.
@@ -16,6 +19,12 @@ SLOWER = re.compile("Conv|Pool|Einsum|BatchMatMul|While")
 RANDOM = re.compile("Random(?!GetKeyCounter|UniformFullIntV2)|TruncatedNormal|Multinomial")
 # XLA draws other noise, skips assertions and printing, and clamps an id that is out of range.
 DIFFERENT = re.compile(f"{RANDOM.pattern}|Assert|Check|Print|Gather")
+
+
+def traced(function: Callable[..., Any], *, jit_compile: bool) -> Callable[..., Any]:
+    """`tf.function`, less its warning about retracing: one trace per shape is meant."""
+    polymorphic = tf.function(function, jit_compile=jit_compile, autograph=False)
+    return lambda *tensors: polymorphic.get_concrete_function(*tensors)(*tensors)
 
 
 def op_types(function: Any) -> Iterator[str]:
@@ -42,6 +51,23 @@ def suits_xla(step: Any) -> bool:
     return True
 
 
+def check_labels(model: keras.Model, step: Any, feed: Feed) -> None:
+    """For a label out of range, the plain kernel raises an error; XLA's ruins the weights."""
+    _, *targets = feed.pack(feed.arrays)
+    ops = step.graph.get_operations()
+    losses = [op for op in ops if op.type == "SparseSoftmaxCrossEntropyWithLogits"]
+    if len(losses) != 1 or not targets or not isinstance(targets[0], np.ndarray):
+        return
+    labels, classes = targets[0], losses[0].inputs[0].shape[-1]
+    ignored = getattr(model.loss, "get_config", dict)().get("ignore_class")
+    labels = labels if ignored is None else labels[labels != ignored]
+    if labels.size and not 0 <= labels.min() <= labels.max() < classes:
+        raise InputError(
+            f"labels run from {labels.min()} to {labels.max()}, but the model scores {classes} "
+            "classes, counted from 0"
+        )
+
+
 def fused_update(model: keras.Model) -> list[Any]:
     """A patch that makes one kernel of the dozen per variable that a stock optimizer runs."""
     optimizer = model.optimizer
@@ -55,8 +81,8 @@ def _apply(apply: Any, grads: Any, trainable_variables: Any = None) -> None:
     if all(isinstance(g, tf.Tensor) and g.shape.is_fully_defined() for g in gradients):
         update = tf.function(lambda values: apply(values, trainable_variables), autograph=False)
         specs = [tf.TensorSpec(gradient.shape, gradient.dtype) for gradient in gradients]
-        traced = update.get_concrete_function(specs)
-        if suits_xla(traced):
-            tf.function(lambda values: traced(values), jit_compile=True, autograph=False)(gradients)
+        concrete = update.get_concrete_function(specs)
+        if suits_xla(concrete):
+            traced(lambda values: concrete(values), jit_compile=True)(gradients)
             return
     apply(gradients, trainable_variables)

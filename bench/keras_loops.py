@@ -1,0 +1,135 @@
+"""The TF2 contestants. All run the model's own `train_step`, with its loss and accuracy metrics."""
+
+import time
+
+import keras
+import tensorflow as tf
+
+from bench import outsiders, tf_setup
+from tfparity import Trainer, tune_threads
+from tfparity.data.examples import take
+from tfparity.pairs.catalogue import PAIRS
+from tfparity.pairs.keras_side import KerasSide
+from tfparity.training.feed import Feed
+
+
+class KerasContestant:
+    def __init__(self, job, threads):
+        tf_setup.start(job, threads)
+        self.job, self.data = job, job.data()
+        with tf.device(job.device):
+            if job.model in PAIRS:
+                side = KerasSide(PAIRS[job.model].tf2(**job.arguments))
+                side.restore(side.state() | job.weights)
+                self.model = side.model
+            else:
+                self.model = outsiders.build(job.model)
+            self.prepare()
+
+    def train(self, batches):
+        with tf.device(self.job.device):
+            seconds = self.run(batches)
+            self.model.trainable_weights[-1].numpy()  # waits for the device
+        return seconds
+
+    def loss(self):
+        inputs, labels = tf.nest.map_structure(tf.constant, self.job.probe())
+        return float(self.model.compute_loss(inputs, labels, self.model(inputs)))
+
+    def placement(self):
+        return self.model.trainable_weights[-1].value.device, tf_setup.gpu_peak(self.job)
+
+
+class Eager(KerasContestant):
+    def prepare(self):
+        inputs, labels = self.data
+        cut = self.job.batches(len(labels) // self.job.batch_size)
+        on_device = lambda array: tf.identity(tf.constant(array))  # noqa: E731
+        self.ready = [tf.nest.map_structure(on_device, (take(inputs, r), labels[r])) for r in cut]
+        self.step = self.wrap(self.model.train_step)
+
+    def wrap(self, step):
+        return step
+
+    def run(self, batches):
+        for step in range(len(batches)):
+            self.step(self.ready[step % len(self.ready)])
+
+
+class Traced(Eager):
+    def wrap(self, step):
+        return tf.function(step, autograph=False)
+
+
+class Xla(Eager):
+    def wrap(self, step):
+        return tf.function(step, autograph=False, jit_compile=True)
+
+
+class Fit(KerasContestant):
+    """The clock leaves out what `fit` does before its first epoch."""
+
+    def prepare(self):
+        pass
+
+    def run(self, batches):
+        times = []
+        clock = keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda *_: times.append(time.perf_counter()),
+            on_epoch_end=lambda *_: times.append(time.perf_counter()),
+        )
+        before = int(self.model.optimizer.iterations)
+        self.fit(len(batches), callbacks=[clock], verbose=0)
+        taken = int(self.model.optimizer.iterations) - before
+        return (times[-1] - times[0]) * len(batches) / taken
+
+    def fit(self, steps, **options):
+        per_epoch = min(steps, len(self.data[1]) // self.job.batch_size)
+        self.model.fit(
+            *self.data,
+            batch_size=self.job.batch_size,
+            steps_per_epoch=per_epoch,
+            epochs=round(steps / per_epoch),
+            **options,
+        )
+
+
+class TunedFit(Fit):
+    """Batches ready in memory, many steps per call, and XLA where it is the faster."""
+
+    def prepare(self):
+        inputs, labels = self.data
+        batched = tf.data.Dataset.from_tensor_slices((inputs, labels))
+        self.batched = batched.batch(self.job.batch_size, drop_remainder=True).cache()
+        for _ in self.batched:
+            pass
+        dense = self.job.model in PAIRS and not PAIRS[self.job.model].convolutional
+        self.model.jit_compile = dense and not isinstance(inputs, dict)
+        self.model.steps_per_execution = 32 if dense else 4
+
+    def fit(self, steps, **options):
+        calls = max(steps // self.model.steps_per_execution, 1)
+        stream = self.batched.repeat().prefetch(tf.data.AUTOTUNE)
+        self.model.fit(
+            stream, steps_per_epoch=calls * self.model.steps_per_execution, shuffle=False, **options
+        )
+
+
+class Compiled(KerasContestant):
+    def prepare(self):
+        self.trainer, self.feed = Trainer(self.model), Feed(self.data)
+
+    def run(self, batches):
+        self.trainer.train(self.feed, batches.ravel(), self.job.batch_size)
+
+
+class CompiledTuned(Compiled):
+    def __init__(self, job, threads):
+        tune_threads()
+        super().__init__(job, threads)
+
+
+class Mixed(Compiled):
+    def __init__(self, job, threads):
+        keras.config.set_dtype_policy("mixed_bfloat16")  # needs no loss scaling
+        super().__init__(job, threads)

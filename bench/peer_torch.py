@@ -1,0 +1,83 @@
+"""PyTorch, with fused optimizers and channels-last convolutions."""
+
+import torch
+from torch.nn import functional
+
+from bench import networks
+
+
+class Torch:
+    def __init__(self, job, threads):
+        torch.set_num_threads(threads[0])
+        torch.set_flush_denormal(True)  # as TensorFlow and XLA do
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
+        self.job = job
+        self.device = torch.device(
+            f"cuda:{job.device.split(':')[1]}" if "GPU" in job.device else "cpu"
+        )
+        self.weights = {name: self.weight(name, value) for name, value in job.weights.items()}
+        trained = [weight for weight in self.weights.values() if weight.requires_grad]
+        if networks.uses_sgd(job.model):
+            self.optimizer = torch.optim.SGD(trained, networks.SGD_RATE, fused=True)
+        else:
+            self.optimizer = torch.optim.Adam(
+                trained, networks.ADAM_RATE, networks.ADAM_BETAS, networks.ADAM_EPSILON, fused=True
+            )
+        self.inputs, self.labels = self.tensors(*job.data(encoded=True))
+
+    def weight(self, name, value):
+        weight = torch.tensor(value, device=self.device)
+        if weight.ndim == 4:
+            weight = weight.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+        return weight.requires_grad_("moving" not in name)
+
+    def tensors(self, inputs, labels):
+        return torch.from_numpy(inputs).to(self.device), torch.tensor(labels).long().to(self.device)
+
+    def forward(self, x, labels, training):
+        x = x.permute(0, 3, 1, 2) if x.ndim == 4 else x  # channels stay last in memory
+        for kind, scope in networks.NETWORKS[self.job.model]:
+            x = self.layer(
+                kind, lambda name, scope=scope: self.weights[f"{scope}/{name}"], x, training
+            )
+        if x.shape[1] == 1:
+            return functional.binary_cross_entropy_with_logits(x[:, 0], labels.float())
+        return functional.cross_entropy(x, labels)
+
+    def layer(self, kind, weight, x, training):
+        match kind:
+            case "dense":
+                return torch.addmm(weight("bias"), x, weight("kernel"))
+            case "conv":
+                return functional.conv2d(x, weight("kernel"), weight("bias"))
+            case "norm":
+                state = [
+                    weight(name) for name in ["moving_mean", "moving_variance", "gamma", "beta"]
+                ]
+                settings = training, 1 - networks.NORM_MOMENTUM, networks.NORM_EPSILON
+                return functional.batch_norm(x, *state, *settings)
+            case "flatten":
+                return x.permute(0, 2, 3, 1).flatten(1)
+            case "pool":
+                return functional.max_pool2d(x, 2)
+            case "dropout":
+                return functional.dropout(x, networks.DROPOUT_RATE, training)
+        return {"relu": torch.relu_, "sigmoid": torch.sigmoid_}[kind](x)
+
+    def train(self, batches):
+        for rows in torch.from_numpy(batches).to(self.device):
+            self.optimizer.zero_grad()
+            batch = self.inputs.index_select(0, rows), self.labels.index_select(0, rows)
+            loss = self.forward(*batch, training=True)
+            loss.backward()
+            self.optimizer.step()
+        loss.item()  # waits for the device
+
+    def loss(self):
+        with torch.no_grad():
+            return self.forward(*self.tensors(*self.job.probe(encoded=True)), False).item()
+
+    def placement(self):
+        on_gpu = self.device.type == "cuda"
+        return str(self.device), torch.cuda.max_memory_allocated(self.device) if on_gpu else None

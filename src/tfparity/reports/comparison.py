@@ -1,0 +1,55 @@
+"""The table that `compare` prints."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tfparity.pairs.comparison import LOCKSTEP_STEPS, Comparison
+from tfparity.reports.check import check_view
+from tfparity.reports.terminal import printable
+
+# The check's stages, as they are called for a classifier.
+ERRORS = {"forward": "logits", "loss": "loss", "gradients": "gradients", "update": "weights"}
+
+
+def comparison_view(results: Sequence[Comparison]) -> RenderableType:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    table.add_column("pair", no_wrap=True)
+    for heading in [
+        "logits",
+        "loss",
+        "grads",
+        "weights",
+        "accuracy\nTF1   TF2",
+        "ms/step\nTF1   TF2",
+    ]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("verdict", no_wrap=True)
+    for result in results:
+        errors = [result.report.largest_errors.get(stage) for stage in ERRORS]
+        runs = result.tf1, result.tf2
+        table.add_row(
+            result.name,
+            *("-" if error is None else f"{error:6.0e}" for error in errors),
+            " " + " ".join(f"{run.accuracy:.3f}" for run in runs),
+            " ".join(f"{run.step_seconds * 1000:5.2f}" for run in runs),
+            _verdict(result),
+        )
+    return Group(
+        *(Text(f"Data: {printable(data)}") for data in dict.fromkeys(r.data for r in results)),
+        "",
+        table,
+        "",
+        f"Errors are the largest over {LOCKSTEP_STEPS} steps, each taken from a common state.",
+        "Accuracy and step time come from a short independent run of each side.",
+        *(check_view(result.report) for result in results if not result.equivalent),
+    )
+
+
+def _verdict(result: Comparison) -> Text:
+    if result.equivalent:
+        return Text("equivalent", "green")
+    return Text("DIFFERENT", "bold red") if result.report.findings else Text("UNCHECKED", "yellow")

@@ -1,0 +1,60 @@
+"""The plain eager loop that the trainer must equal."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tfparity.reference.loop import batches, run_epoch
+
+from tfparity import Trainer
+
+ROWS, BATCH = 43, 16  # two whole batches and a short one
+
+
+def images(side=12, channels=2, rows=ROWS):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, side, side, channels)).astype("float32")
+    return x, random.integers(0, 3, rows)
+
+
+def compiled(model, optimizer=None):
+    """SGD by default: its step is the gradient, so a wrong one shows, and rounding stays small."""
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer or keras.optimizers.SGD(0.1), loss, metrics=["accuracy"])
+    return model
+
+
+def seeded(build):
+    keras.utils.set_random_seed(0)
+    return build()
+
+
+def assert_same_weights(model, expected):
+    for ours, theirs in zip(model.weights, expected.weights, strict=True):
+        np.testing.assert_allclose(
+            ours.numpy(), theirs.numpy(), rtol=1e-5, atol=2e-6, equal_nan=False, err_msg=ours.path
+        )
+
+
+def assert_trains_like_plain_loop(build, x, y, *weights):
+    """Returns the program that ran the whole batches."""
+    order = np.random.default_rng(1).permutation(len(y))
+    plain, model = seeded(build), seeded(build)
+    before = [weight.numpy() for weight in model.trainable_weights]
+
+    def step(batch):
+        plain.train_step((batch[0], *batch[1]))
+
+    expected = run_epoch(plain, step, batches(x, (y, *weights), order, BATCH))
+    trainer = Trainer(model)
+    logs = trainer.train((x, y, *weights), order, BATCH)
+
+    assert_same_weights(model, plain)
+    assert any((a != b.numpy()).any() for a, b in zip(before, model.trainable_weights, strict=True))
+    assert int(model.optimizer.iterations) == -(-len(y) // BATCH)
+    np.testing.assert_allclose([logs[name] for name in expected], list(expected.values()), 1e-5)
+
+    scores = trainer.evaluate((x, y, *weights), BATCH)
+    plain.reset_metrics()
+    expected = plain.test_step(tf.nest.map_structure(tf.constant, (x, y, *weights)))
+    np.testing.assert_allclose(scores["accuracy"], expected["accuracy"], rtol=1e-5)
+    return next(iter(trainer._programs.values()))

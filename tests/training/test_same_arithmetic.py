@@ -1,0 +1,181 @@
+"""The trainer gives any Keras model the weights that the plain loop gives it."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from tests.training.plain import ROWS, assert_trains_like_plain_loop, compiled, images
+from tfparity import Trainer, compat
+from tfparity.training import feed, shards
+
+
+@pytest.fixture(autouse=True)
+def _two_shards(monkeypatch):
+    monkeypatch.setattr(shards, "shard_limit", lambda: 2)
+
+
+def stack(*middle, optimizer=None, shape=(12, 12, 2)):
+    model = keras.Sequential([keras.Input(shape), *middle, layers.Flatten(), layers.Dense(3)])
+    return compiled(model, optimizer)
+
+
+def test_dense_model_with_dropout_penalties_constraints_and_sample_weights(device):
+    def build():
+        hidden = layers.Dense(
+            5,
+            "tanh",
+            kernel_regularizer="l2",
+            activity_regularizer="l1",
+            kernel_constraint=keras.constraints.MaxNorm(0.5),
+        )
+        adam = keras.optimizers.Adam(epsilon=1e-3, global_clipnorm=1.0)
+        return stack(hidden, layers.Dropout(0.3, seed=1), optimizer=adam)
+
+    weights = np.linspace(0, 2, ROWS, dtype="float32")
+    assert assert_trains_like_plain_loop(build, *images(), weights).xla
+
+
+CONVOLUTIONAL = {
+    "borders that pooling drops": lambda: stack(
+        layers.Conv2D(4, 2, activation="relu"),
+        layers.MaxPooling2D(2),
+        layers.Conv2D(4, (3, 1), activation="relu"),
+        layers.MaxPooling2D(2),
+        optimizer=keras.optimizers.SGD(0.1, momentum=0.9),
+    ),
+    "strides, padding and overlap": lambda: stack(
+        layers.Conv2D(4, 3, strides=2, activation="elu"),
+        layers.Conv2D(4, 2, padding="same", use_bias=False),
+        layers.ReLU(),
+        layers.MaxPooling2D(3, strides=2, padding="same"),
+        layers.MaxPooling2D(2, strides=1),
+    ),
+    "stock batch norm": lambda: stack(
+        layers.Conv2D(4, 3, bias_initializer="ones"),
+        layers.BatchNormalization(momentum=0.5, gamma_initializer="random_normal"),
+        layers.Activation("relu"),
+        layers.MaxPooling2D(3),
+        layers.Conv2D(4, 2, activation="relu"),
+        layers.BatchNormalization(momentum=0.5, scale=False, center=False),
+        layers.Conv2D(2, 1),
+        layers.BatchNormalization(trainable=False),
+    ),
+    "TF1 batch norm": lambda: stack(
+        layers.Conv2D(4, 5, strides=4),
+        compat.BatchNormalization(momentum=0.5),
+        layers.Conv2D(4, 1),
+        compat.BatchNormalization(momentum=0.5, fused=False),
+        layers.Conv2D(4, 1),
+        compat.BatchNormalization(trainable=False),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONAL)
+def test_convolutional_model(name):
+    program = assert_trains_like_plain_loop(CONVOLUTIONAL[name], *images())
+    assert program.tuned
+    assert not program.xla
+
+
+def test_branches_that_share_a_convolution():
+    def build():
+        inputs = keras.Input((12, 12, 2))
+        shared = layers.Conv2D(2, 2, activation="relu")
+        features = shared(inputs)
+        ends = [layers.MaxPooling2D(2)(features), features + features, shared(features)]
+        joined = layers.Concatenate()([layers.Flatten()(end) for end in ends])
+        return compiled(keras.Model(inputs, layers.Dense(3)(joined)), keras.optimizers.SGD(0.01))
+
+    assert_trains_like_plain_loop(build, *images())
+
+
+def test_batch_norm_of_values_far_from_zero():
+    x, y = images()
+    channel_sum = layers.Conv2D(2, 1, kernel_initializer="ones")
+    model = stack(channel_sum, layers.BatchNormalization(momentum=0.0))
+    Trainer(model).train((x + 500, y), np.arange(32), 32)
+    exact = (x[:32].astype("float64") + 500).sum(-1).var()
+    np.testing.assert_allclose(model.layers[1].moving_variance.numpy(), exact, rtol=1e-4)
+
+
+class Saliency(keras.Model):
+    """Its step takes a gradient with respect to an activation, which sharding would bypass."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = layers.Conv2D(2, 3, activation="relu")
+        self.rest = keras.Sequential([layers.MaxPooling2D(), layers.Flatten(), layers.Dense(3)])
+
+    def call(self, x):
+        return self.rest(self.conv(x))
+
+    def train_step(self, data):
+        x, y = data
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                features = self.conv(x)
+                logits = self.rest(features)
+            penalty = tf.reduce_mean(inner.gradient(logits, features) ** 2)
+            loss = self.compute_loss(x, y, logits) + penalty
+        variables = self.trainable_variables
+        self.optimizer.apply_gradients(zip(outer.gradient(loss, variables), variables, strict=True))
+        return self.compute_metrics(x, y, logits)
+
+
+def test_custom_step_with_a_gradient_penalty():
+    def build():
+        model = Saliency()
+        model(tf.zeros([1, 12, 12, 2]))
+        return compiled(model)
+
+    assert not assert_trains_like_plain_loop(build, *images()).tuned
+
+
+def test_noise_that_xla_would_draw_differently():
+    def build():
+        return stack(layers.GaussianNoise(1.0, seed=1))
+
+    assert not assert_trains_like_plain_loop(build, *images()).xla
+
+
+def test_sparse_gradients_and_a_recurrent_layer():
+    def build():
+        front = [layers.Embedding(9, 4), layers.GRU(4)]
+        return stack(*front, shape=(5,), optimizer=keras.optimizers.Adagrad(0.1))
+
+    ids = np.random.default_rng(0).integers(0, 9, (ROWS, 5))
+    assert not assert_trains_like_plain_loop(build, ids, images()[1]).xla
+
+
+class Words(keras.Model):
+    def __init__(self, reads_text):
+        super().__init__()
+        self.reads_text = reads_text
+        self.lookup = layers.StringLookup(vocabulary=["a", "bb"])
+        self.dense = layers.Dense(3)
+
+    def call(self, inputs):
+        features = tf.one_hot(self.lookup(inputs["word"]), 3) + inputs["x"]
+        if self.reads_text:
+            features += tf.cast(tf.strings.length(inputs["word"]), tf.float32)[:, None]
+        return self.dense(features)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("reads_text", [False, True])
+def test_strings(reads_text, streamed, monkeypatch):
+    if streamed:
+        monkeypatch.setattr(feed, "MOST_RESIDENT_BYTES", 0)
+        monkeypatch.setattr(feed, "CHUNK_BYTES", 1)
+    x, y = images()
+    inputs = {"word": np.resize(np.array(["a", "bb", "ccc"], object), ROWS), "x": x[:, 0, :3, 0]}
+
+    def build():
+        model = Words(reads_text)
+        model(tf.nest.map_structure(tf.constant, inputs))
+        return compiled(model)
+
+    assert assert_trains_like_plain_loop(build, inputs, y).xla != reads_text
