@@ -23,6 +23,7 @@ _HOMES = {
     "export": "runs.exporting",
     "predict": "runs.prediction",
     "train": "runs.training",
+    "Watcher": "runs.watcher",
     "tune_threads": "training.threads",
 }
 __all__ = ["InputError", *_HOMES]
