@@ -140,7 +140,10 @@ def _checked_numbers(values: Array, name: str, names: list[str] | None) -> Array
 
 def check_for_stray_label(found: LabelledImages) -> None:
     """A rare label far above all others is a marker such as 255 or 99, not a class."""
-    if len(found.classes) < 3 or not all(name.isdecimal() for name in found.classes):
+    named = (
+        found.numbered or found.labels_path.is_dir() or not all(map(str.isdecimal, found.classes))
+    )
+    if named or len(found.classes) < 3:
         return
     second, top = map(int, found.classes[-2:])
     rows = np.flatnonzero(found.labels == len(found.classes) - 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfparity.data import limits
+from tfparity.data.arrays import check_for_stray_label
 from tfparity.data.examples import Array, Examples
 from tfparity.data.image_sources import find_readers
 from tfparity.data.loaded import Parts
@@ -27,6 +28,7 @@ def load_images(request: Request, schema: ImageSchema | None) -> Parts:
     if schema is None:
         present = [found.classes[place] for place in np.unique(found.labels)]
         check_classes(present, found.labels_path)
+        check_for_stray_label(found)
         schema = ImageSchema(found.classes, _shape(found.images, request), found.numbered)
     labels = _labels(found, schema)
     split = request.split(labels, has_test=read_test is not None)

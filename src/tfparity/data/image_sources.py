@@ -1,14 +1,14 @@
 """Recognise what a path holds: class folders, an `.npz`, IDX files or single pictures."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tfparity.data import pictures
-from tfparity.data.arrays import array_images, check_for_stray_label, labelled_arrays
+from tfparity.data.arrays import array_images, labelled_arrays
 from tfparity.data.pixels import Images, LabelledImages
 from tfparity.data.stored import StoredArray, open_idx, open_npy, open_npz
 from tfparity.data.wording import Note, listed
@@ -65,11 +65,11 @@ def _is_idx_images(path: Path) -> bool:
     )
 
 
-def _choose(readers: dict[str, Reader], path: Path, note: Note) -> Readers:
+def _choose(readers: Mapping[str, Reader], path: Path, note: Note) -> Readers:
     """Tell the training part from the test part by the words in their names."""
     readers = {name: read for name, read in readers.items() if f"{name}.gz" not in readers}
     if len(readers) == 1:
-        return Readers(*readers.values(), None)
+        return Readers(next(iter(readers.values())), None)
 
     def named(words: Sequence[str]) -> list[str]:
         return [
@@ -90,17 +90,8 @@ def _read_idx(images: Path, names: list[str] | None, note: Note) -> LabelledImag
     name = re.sub(r"(?i)images(.idx)\d", r"labels\g<1>1", images.name).removesuffix(".gz")
     for labels in (images.with_name(f"{name}.gz"), images.with_name(name)):
         if labels.exists():
-            return _read_arrays(open_idx(images), open_idx(labels), names, note)
+            return labelled_arrays(open_idx(images), open_idx(labels), names, note)
     raise InputError(f"{images} has no labels: {name} is not beside it")
-
-
-def _read_arrays(
-    images: StoredArray, labels: StoredArray, names: list[str] | None, note: Note
-) -> LabelledImages:
-    found = labelled_arrays(images, labels, names, note)
-    if not names:
-        check_for_stray_label(found)
-    return found
 
 
 def _npz_readers(path: Path, note: Note) -> Readers:
@@ -121,7 +112,7 @@ def _npz_readers(path: Path, note: Note) -> Readers:
         for stems in NPZ_NAMES:
             images, labels = (form.format(stem, word) for stem in stems)
             if images in arrays and labels in arrays:
-                read = partial(_read_arrays, arrays[images], arrays[labels], names, note)
+                read = partial(labelled_arrays, arrays[images], arrays[labels], names, note)
                 readers.setdefault(word or "train", read)
     if not readers:
         raise InputError(

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from tfparity.data.data_sets import DATA_SETS, locate
 from tfparity.data.image_data import load_images
 from tfparity.data.loaded import Data
@@ -9,7 +11,7 @@ from tfparity.data.options import DataOptions
 from tfparity.data.request import Request, check_options, existing
 from tfparity.data.schema import ImageSchema, Schema, TableSchema
 from tfparity.data.table_data import load_table
-from tfparity.data.wording import Note
+from tfparity.data.wording import Note, listed
 from tfparity.errors import InputError
 from tfparity.pairs.catalogue import Pair
 
@@ -61,6 +63,9 @@ def _load(request: Request, title: str, schema: Schema | None) -> Data:
         parts = load_table(request, schema if isinstance(schema, TableSchema) else None)
     else:
         parts = load_images(request, schema if isinstance(schema, ImageSchema) else None)
+    counts = np.bincount(parts.train.labels)
+    if schema is None and (lone := [parts.schema.classes[c] for c in np.flatnonzero(counts == 1)]):
+        request.note(f"{request.path}: classes with a single training example: {listed(lone, 5)}")
     sizes = [
         f"{len(examples):,} {name}"
         for name, examples in zip(["training", "validation", "test"], parts[:3], strict=True)

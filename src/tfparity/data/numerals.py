@@ -9,7 +9,7 @@ import numpy as np
 
 from tfparity.data.examples import Array
 from tfparity.data.sheet import Column, Sheet
-from tfparity.data.wording import Note
+from tfparity.data.wording import Note, counted
 from tfparity.errors import InputError
 
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}  # in any column and any letter case
@@ -96,4 +96,9 @@ def _read(sheet: Sheet, numerals: Numerals, in_file: str | None, note: Note) -> 
         raise InputError(f"{sheet.cell(column, huge)} is beyond the limit of {LARGEST:g}")
     if grouped.any() and not sheet.decimal:
         note(f"{sheet.cell(column, grouped)} was read as {values[grouped.argmax()]:.0f}")
+    if missing := numerals.missing[column.codes].sum():
+        note(
+            f"{sheet.cell(column, numerals.missing)} is a missing number; the training mean takes "
+            f"its place ({counted(missing, 'row')})"
+        )
     return np.asarray(values[column.codes])

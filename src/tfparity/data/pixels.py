@@ -76,7 +76,9 @@ def fitted(pixels: Array, shape: Shape) -> Array:
         return pixels
     height, width, channels = shape
     white = 255 if pixels.dtype == np.uint8 else 1
-    planes = [pixels[..., index].astype(np.float32) for index in range(pixels.shape[2])]
+    planes: list[Array] = [
+        pixels[..., index].astype(np.float32) for index in range(pixels.shape[2])
+    ]
     if len(planes) in (2, 4):
         opacity = planes.pop() / white
         planes = [plane * opacity + white * (1 - opacity) for plane in planes]

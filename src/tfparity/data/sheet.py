@@ -21,6 +21,7 @@ from tfparity.errors import InputError
 
 HEAD_ROWS = 50  # the header is looked for in these
 PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+DASHES = PADDING + "-\u2013\u2014"  # a rule under the header, or a row of units that has none
 
 
 class NoHeaderError(InputError):
@@ -101,6 +102,9 @@ def read_sheet(
                 raise InputError(f"{path} is empty")
             layouts = [form.column_names] if form.column_names else layouts
             names, skip = _header(head, expected, layouts, path, note)
+            if head[skip:] and len(names) > 1 and not "".join(head[skip].cells).strip(DASHES):
+                note(f"{path}: skipped line {head[skip].line}, which holds only dashes")
+                skip += 1
             columns, lines = _columns(chain(head[skip:], rows), names, path, note)
     except UnicodeError:
         raise InputError(
@@ -113,7 +117,7 @@ def read_sheet(
 def _delimiter(lines: list[str]) -> str:
     from clevercsv import Detector
 
-    sample = "".join(line for line in lines if line.strip())[:20_000]
+    sample = "".join(line for line in lines if line.strip())[:20_000].replace("\0", "")
     dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     return str(dialect.delimiter if dialect and dialect.delimiter else ",")
 

@@ -159,8 +159,8 @@ def confidence(probabilities: Array, labels: Array) -> "Figure":
     right, chances = probabilities.argmax(axis=1) == labels, probabilities.max(axis=1)
     lowest = 1 / probabilities.shape[1]
     axes.hist(
-        [chances[kind].clip(lowest, 1).astype(float) for kind in (right, ~right)], 10, (lowest, 1),
-        color=[RIGHT, WRONG], label=["right", "wrong"],
+        [chances[kind].clip(lowest, 1).astype(float) for kind in (right, ~right)],
+        bins=10, range=(lowest, 1),        color=[RIGHT, WRONG], label=["right", "wrong"],
     )  # fmt: skip
     axes.set(xlabel="probability given to the predicted class", ylabel="rows")
     axes.locator_params("y", integer=True)

@@ -45,7 +45,7 @@ def write_model(folder: Path, write: Callable[[Path], None]) -> None:
             folder.rmdir()
         partial.rename(folder)
     except (OSError, tf.errors.OpError) as error:
-        cause = error.message.splitlines()[-1] if hasattr(error, "message") else error
+        cause = " ".join(getattr(error, "message", str(error)).split())
         raise OSError(f"could not write {folder}: {cause}") from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
