@@ -18,7 +18,7 @@ extra_css: [site.css]
 
 markdown_extensions:
   - md_in_html
-  - pymdownx.highlight
+  - pymdownx.highlight: { line_spans: line }
   - pymdownx.superfences
   - toc: { permalink: true }
 

@@ -79,10 +79,12 @@ def terminal(command, status=0):
 
 def differences():
     groups = {name: list(rows) for name, rows in groupby(catalogue().values(), lambda d: d.group)}
-    print("## Find it by symptom\n")
+    # A search should lead to the entry itself, not to this list.
+    print("## Find it by symptom\n\n<div data-search-exclude markdown>\n")
     for group, entries in groups.items():
         table([group, "Entry"], [[d.symptom, f"[{d.title}](#{d.slug})"] for d in entries])
         print()
+    print("</div>\n")
     for group, entries in groups.items():
         before, after = HEADS.get(group, ("TF1", "The obvious port"))
         print(f"## {group}\n")
@@ -96,8 +98,8 @@ def symbols():
     for group, rows in SYMBOLS.items():
         print(f"## {group}\n")
         table(
-            ["Old", "What you see", "Use"],
-            [[row["symbol"], code(row["error"]), row["use"]] for row in rows],
+            ["The old way, and its error", "Use"],
+            [[f"**{row['symbol']}**<br>{code(row['error'])}", row["use"]] for row in rows],
         )
         print()
 

@@ -21,7 +21,7 @@ from tfparity.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SHELLS = {"sh", "shell", "bash", "console"}
+SHELLS = {"sh", "console"}  # a console block has prompts and output
 SHELL_OPERATORS = {"|", "||", "&&", "&", ";", ">", ">>"}
 # Settings that TensorFlow takes only before it starts, or that would outlive the page.
 PROCESS_WIDE = re.compile(r"tune_threads\(|set_logical_device|set_floatx|tf\.config\.threading")
@@ -50,10 +50,10 @@ def python_blocks(page):
     return [block for block in blocks(page) if block.language == "python"]
 
 
-def tfparity_commands(page):
+def tfparity_commands(page, languages=SHELLS):
     """The arguments of each `tfparity` command in a page's shell blocks."""
     for block in blocks(page):
-        lines = block.text.replace("\\\n", " ").splitlines() if block.language in SHELLS else []
+        lines = block.text.replace("\\\n", " ").splitlines() if block.language in languages else []
         if block.language == "console":
             lines = [line[2:] for line in lines if line.startswith("$ ")]
         for line in lines:
