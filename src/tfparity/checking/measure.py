@@ -1,0 +1,113 @@
+"""Tell rounding from faults: an error is held against the noise measured for that tensor."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfparity.checking.layouts import Link, reshapes
+from tfparity.tf1.flow import Array
+
+ROUNDING = 2.0**-22  # how far weights are moved to measure noise: 2 units in float32's last place
+NUDGE = 1e-3  # how far they are moved to step off a kink, such as a ReLU at zero
+ATTEMPTS = 4  # a fault must show at this many nearby states
+MARGIN = 8  # times the noise floor
+# What is allowed beside that, relative to the size of TF1's value. An update is held to the size
+# of the step, in which 1 - beta differs by 1e-5 between float32 and a Python float.
+SLACK = {"forward": 2e-6, "loss": 4e-6, "gradients": 1e-5, "update": 1e-4, "state": 1e-4}
+
+
+@dataclass
+class Measure:
+    error: float
+    size: float  # of TF1's value
+    slack: float
+    floor: float = 0.0
+    largest: float = 0.0  # the largest absolute error of an element
+
+    @property
+    def limit(self) -> float:
+        return MARGIN * self.floor + self.slack
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.error <= self.limit < math.inf)  # never true of NaN
+
+    @property
+    def excess(self) -> float:
+        return self.error / max(self.limit, 1e-300) if self.error < math.inf else math.inf
+
+    def relative(self, amount: float) -> float:
+        return amount / max(self.size, self.limit, 1e-300)
+
+
+def peak(array: Array) -> float:
+    return float(max(array.max(initial=0), -array.min(initial=0)))
+
+
+def norm(array: Array) -> float:
+    return math.sqrt(np.square(array).sum(dtype=np.float64))
+
+
+def gap(expected: Array, actual: Array) -> float:
+    """The largest difference. It is infinite for unlike shapes, and for a NaN on either side."""
+    if not reshapes(expected.shape, actual.shape):
+        return math.inf
+    error = peak(np.subtract(expected.ravel(), actual.ravel(), dtype=np.result_type(expected, "f")))
+    return error if math.isfinite(error) else math.inf
+
+
+def compare(expected: Array, actual: Array, stage: str = "forward") -> Measure:
+    error, size = gap(expected, actual), peak(expected)
+    return Measure(error, size, SLACK[stage] * size, largest=error)
+
+
+def noise_floor(tf1: Array, tf1_moved: Array, port: Array, port_moved: Array) -> float:
+    """Both sides round. A port that is far noisier than TF1 does not excuse itself by it."""
+    ours = gap(tf1, tf1_moved)
+    return ours + min(gap(port, port_moved), 10 * ours + 1e-6 * peak(tf1))
+
+
+def finite(arrays: Iterable[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def jitter(
+    state: Mapping[str, Array], links: Iterable[Link], amount: float, seed: int
+) -> dict[str, Array]:
+    """The state with each paired weight moved at random by `amount` of itself."""
+    random, moved = np.random.default_rng(seed), dict(state)
+    pool = random.uniform(-2 * amount, 2 * amount, 10007).astype(np.float32)
+    for weight in {w: None for link in links for w in link.originals if w.required}:
+        for part in weight.parts:
+            value = state[part]
+            noise = np.resize(np.roll(pool, random.integers(len(pool))), value.shape)
+            moved[part] = np.asarray(value + value * noise)
+            if amount > ROUNDING and weight.role in ("bias", "beta"):
+                moved[part] = np.asarray(moved[part] + noise / 10)
+    return moved
+
+
+def revealing(state: Mapping[str, Array], links: Iterable[Link]) -> dict[str, Array]:
+    """The state with its weights made distinct and large enough to matter.
+
+    A zero bias, a gamma of one or a kernel of 0.02 hides most mistakes made around it.
+    """
+    random, changed = np.random.default_rng(0), dict(state)
+    for weight in {w: None for link in links for w in link.originals if w.required}:
+        fan_in = math.prod(weight.shape[:-1]) if weight.role == "kernel" else 1
+        wanted = 1 / math.sqrt(fan_in) if weight.anchor else 0.1
+        for part in (part for part in weight.parts if state[part].size):
+            value, spread = state[part], float(state[part].std())
+            if spread >= wanted / 2:
+                continue
+            if weight.anchor and spread > abs(value.mean()):
+                new = value * (wanted / spread)
+            elif weight.role in ("variance", "gamma", "other") and value.all():
+                new = value * np.exp(random.normal(0, 0.2, value.shape))
+            else:
+                shift = random.normal(0, wanted, value.shape)
+                new = value + (np.abs(shift) if weight.role == "variance" else shift)
+            changed[part] = np.asarray(new, value.dtype)
+    return changed

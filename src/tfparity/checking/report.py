@@ -1,0 +1,106 @@
+"""What a check found."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias, get_args
+
+from tfparity.differences import find_difference
+
+Stage: TypeAlias = Literal["weights", "forward", "loss", "gradients", "update", "state"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass
+class Finding:
+    stage: Stage
+    layer: str | None  # its name in Keras
+    cause: str
+    fix: str
+    difference: str | None = None  # the slug of an entry in `tfparity.differences`
+    tf1_op: str | None = None
+    source: str | None = None  # file:line in the port
+    error: float | None = None  # relative to the size of TF1's value
+
+    @property
+    def link(self) -> str | None:
+        return find_difference(self.difference).link if self.difference else None
+
+
+@dataclass
+class PairedWeight:
+    keras: str
+    tf1: list[str]
+    shape: tuple[int, ...]
+    transform: str
+
+
+@dataclass
+class LayerResult:
+    """One layer of the port. Errors are relative to the largest of TF1's values."""
+
+    name: str
+    kind: str
+    depth: int
+    weights: list[PairedWeight] = field(default_factory=list)
+    # "unmatched": TF1 has no tensor like its output, but what follows agrees.
+    status: Literal["agrees", "unmatched", "diverges", "downstream", "unused"] = "unused"
+    tf1_op: str | None = None
+    error: float | None = None
+    floor: float | None = None
+    source: str | None = None
+
+
+@dataclass
+class StepResult:
+    """The tensor of one stage that came nearest to its limit, on one batch."""
+
+    stage: Stage
+    step: int
+    error: float
+    floor: float
+    limit: float
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)  # the root cause first
+    checked: dict[Stage, str] = field(default_factory=dict)  # what each stage covered
+    not_checked: dict[Stage, str] = field(default_factory=dict)  # why not
+    incomplete: bool = False  # a stage that both sides have could not be checked
+    guesses: list[str] = field(default_factory=list)
+    layers: list[LayerResult] = field(default_factory=list)
+    steps: list[StepResult] = field(default_factory=list)
+    largest_errors: dict[Stage, float] = field(default_factory=dict)  # absolute
+    written: str | None = None  # the file that `convert` wrote
+    carried: str | None = None  # what that file has of TF1's optimizer state
+
+    @property
+    def status(self) -> int:
+        """0: equivalent in all that `checked` lists. 1: different. 2: could not check."""
+        return 1 if self.findings else 2 if self.incomplete or "forward" not in self.checked else 0
+
+    @property
+    def equivalent(self) -> bool:
+        return self.status == 0
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "equivalent": self.equivalent,
+            "findings": [{**asdict(finding), "link": finding.link} for finding in self.findings],
+            "checked": self.checked,
+            "not_checked": list(self.not_checked),
+            "not_checked_because": self.not_checked,
+            "guesses": self.guesses,
+            "largest_errors": self.largest_errors,
+            "written": self.written,
+            "carried": self.carried,
+            "layers": [asdict(layer) for layer in self.layers],
+            "steps": [asdict(step) for step in self.steps],
+        }
+
+    def __str__(self) -> str:
+        lines = [("equivalent", "different", "could not check")[self.status]]
+        for finding in self.findings:
+            where = "".join(f", {part}" for part in (finding.layer, finding.source) if part)
+            lines.append(f"[{finding.stage}{where}] {finding.cause}: {finding.fix}")
+        lines += [f"not checked: {stage}: {reason}" for stage, reason in self.not_checked.items()]
+        return "\n".join(lines)

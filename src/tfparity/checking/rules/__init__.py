@@ -1,0 +1,77 @@
+"""Name the cause of a difference.
+
+A rule is a function that looks at the evidence and returns a finding, or None if the cause is not
+its own. The first rule of a stage that answers is believed, so the more specific come first.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from tfparity.checking.activations import Divergence
+from tfparity.checking.report import Finding, Stage
+from tfparity.checking.rules import gradients, loss, operations, settings, state, update, values
+from tfparity.checking.rules.evidence import UNKNOWN as UNKNOWN
+from tfparity.checking.rules.evidence import Evidence
+from tfparity.checking.stepping import Step
+
+FORWARD: list[Callable[[Divergence], Finding | None]] = [
+    operations.gru_reset,
+    values.dropout,
+    operations.resize,
+    operations.norm_axes,
+    operations.skip_connection,
+    values.rearranged,
+    values.activation,
+    operations.other_operation,
+    operations.other_attribute,
+    operations.explicit_padding,
+    values.rescaled,
+]
+TRAINING: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
+    "loss": [loss.penalty, loss.setting, loss.reduction, loss.other_loss, loss.broadcast],
+    "gradients": [gradients.frozen, gradients.stopped, gradients.penalty, gradients.scaled],
+    "update": [
+        update.kind,
+        update.rate,
+        update.setting,
+        update.clipping,
+        update.slot_start,
+        update.extra_step,
+        update.sparse_rows,
+        update.momentum_and_rate,
+        update.step_size,
+    ],
+    "state": [state.averages, state.not_updated, state.momentum, state.variance],
+}
+FALLBACKS = {
+    "loss": loss.unknown,
+    "gradients": gradients.unknown,
+    "update": update.unknown,
+    "state": state.unknown,
+}
+
+
+def explain_forward(divergence: Divergence) -> tuple[Finding, AbstractContextManager[Any] | None]:
+    """The cause and, where it is a setting of a layer, a context in which that is mended."""
+    finding, repair = _first([settings.confirm_setting], divergence) or (None, None)
+    return finding or _first(FORWARD, divergence) or operations.unknown(divergence), repair
+
+
+def explain(stage: Stage, evidence: Evidence, step: Step) -> Finding:
+    finding: Finding = _first(TRAINING[stage], evidence, step) or FALLBACKS[stage](evidence, step)
+    if measures := [step.measures[stage][key] for key in step.failing(stage)]:
+        finding.error = max(measure.relative(measure.error) for measure in measures)
+    return finding
+
+
+def _first(rules: Iterable[Callable[..., Any]], *evidence: Any) -> Any:
+    for rule in rules:
+        try:
+            if answer := rule(*evidence):
+                return answer
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # The difference stands, and its place is known, even if a rule cannot read the graph.
+            warnings.warn(f"the rule {rule.__name__} failed: {error!r}", stacklevel=1)
+    return None

@@ -1,0 +1,109 @@
+"""What the rules share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tfparity.checking.activations import Divergence
+from tfparity.checking.report import Finding, Stage
+from tfparity.checking.sides import Sides
+from tfparity.checking.tracing import Call
+from tfparity.tf1.flow import Flow, Node
+
+if TYPE_CHECKING:
+    from tfparity.checking.optimizers import Optimizers
+    from tfparity.checking.stepping import Step, Stepper
+
+UNKNOWN = "cause unknown"
+
+
+@dataclass
+class Evidence:
+    """What the rules of the training stages get to look at, beside the step that failed."""
+
+    sides: Sides
+    stepper: "Stepper"
+    optimizers: "Optimizers"
+    steps: list[tuple[str, "Step"]]  # each with the name of its run
+
+    def first_failure(self, stage: Stage) -> "Step | None":
+        return next((step for _, step in self.steps if step.failing(stage)), None)
+
+    def in_flow_order(self, indices: Iterable[Any]) -> list[int]:
+        weights = [index for index in indices if isinstance(index, int)]
+        return sorted(weights, key=lambda index: self.sides.ported[index].position)
+
+
+def at_weight(
+    sides: Sides, stage: Stage, index: int, cause: str, fix: str, difference: str | None = None
+) -> Finding:
+    """A finding about a weight's layer. In `cause` and `fix`, LAYER stands for its name."""
+    layer, link = sides.layer_of(index), sides.pairing.links.get(index)
+    name = f"`{layer.name if layer else sides.weights[index].path}`"
+    return Finding(
+        stage,
+        layer and layer.name,
+        cause.replace("LAYER", name),
+        fix.replace("LAYER", name),
+        difference,
+        link.originals[0].name if link else None,
+        layer and sides.port.source(layer),
+    )
+
+
+def at_call(
+    divergence: Divergence,
+    call: Call | None,
+    cause: str,
+    fix: str,
+    difference: str | None = None,
+    tf1_op: str | None = None,
+) -> Finding:
+    """A forward finding. In `cause` and `fix`, LAYER stands for the name of the layer."""
+    name = f"`{call.layer.name}`" if call else "the port"
+    own = [node for node in divergence.port.telling(1) if divergence.trace.maker(node) is call]
+    line = divergence.trace.line(own[0]) if own and not (call and _is_leaf(call)) else None
+    ops = [*divergence.tf1.telling(1), *map(divergence.tf1.flow.__getitem__, divergence.tf1.before)]
+    return Finding(
+        "forward",
+        call.layer.name if call else None,
+        cause.replace("LAYER", name),
+        fix.replace("LAYER", name),
+        difference,
+        tf1_op.partition(":")[0] if tf1_op else ops[0].name if ops else None,
+        line or (call and (divergence.sides.port.source(call.layer) or call.line)) or None,
+    )
+
+
+def _is_leaf(call: Call) -> bool:
+    return type(call.layer).__module__.startswith(("keras.", "tfparity.compat."))
+
+
+def constants_near(flow: Flow, nodes: Iterable[Node]) -> list[float]:
+    """The numbers that these ops are given, as attributes or through arithmetic on constants."""
+    found: list[float | None] = []
+    for node in nodes:
+        found += [float(f"{v.f:.7g}") for v in node.attr.values() if v.WhichOneof("value") == "f"]
+        near = zip(range(12), flow.walk([node.name], flow.parents), strict=False)
+        found += [flow.scalar(other.output) for _, other in near if other.op == "Const"]
+    return list(dict.fromkeys(value for value in found if value is not None))
+
+
+@contextmanager
+def changed(things: Iterable[Any], settings: dict[str, Any]) -> Iterator[None]:
+    """Give these attributes other values for a while."""
+    with ExitStack() as stack:
+        for thing in things:
+            for name, value in settings.items():
+                if name in vars(thing) or (name == "trainable" and hasattr(thing, name)):
+                    stack.callback(setattr, thing, name, getattr(thing, name))
+                    setattr(thing, name, value)
+        yield
+
+
+def show(value: Any) -> str:
+    """A value as one writes it in an argument."""
+    if isinstance(value, float):
+        return f"{value:.6g}".replace("e-0", "e-")
+    return f'"{value}"' if isinstance(value, str) else str(value)

@@ -1,0 +1,155 @@
+"""Forward rules that read the first differing ops of the two graphs."""
+
+
+import numpy as np
+
+from tfparity.checking.activations import Divergence, Frontier
+from tfparity.checking.port import sublayers
+from tfparity.checking.report import Finding
+from tfparity.checking.rules.evidence import UNKNOWN, at_call
+from tfparity.tf1.flow import ADDS, Node, node_name
+from tfparity.tf1.weights import ROOTS
+
+FAMILIES = [
+    {
+        "MaxPool": "max pooling", "AvgPool": "average pooling", "Max": "the maximum (max pooling)",
+        "Mean": "the mean (average pooling)", "Sum": "the sum", "Min": "the minimum",
+        "StridedSlice": "a slice",
+    },
+    {
+        "Add": "a sum", "AddV2": "a sum", "Sub": "a difference", "Mul": "a product",
+        "Maximum": "a maximum", "ConcatV2": "a concatenation",
+    },
+]  # fmt: skip
+ATTRIBUTES = ("padding", "strides", "ksize", "dilations", "alpha", "beta", "bias", "depth_radius", "mode")
+
+
+def gru_reset(d: Divergence) -> Finding | None:
+    for call in d.suspects[:2]:
+        cells = [cell for cell in sublayers(call.layer, recursive=True) if vars(cell).get("reset_after")]
+        index = {id(weight): i for i, weight in enumerate(d.sides.weights)}
+        if any(index[id(cell.kernel)] in d.sides.pairer.cells for cell in cells):
+            cause = "TF1's GRU resets the state before the product (reset_after False), LAYER has reset_after True"
+            return at_call(d, call, cause, "pass `reset_after=False`", "gru-weights")
+    return None
+
+
+def _flag(node: Node, name: str) -> bool:
+    return name in node.attr and bool(node.attr[name].b)
+
+
+def resize(d: Divergence) -> Finding | None:
+    ours = next((n for n in d.tf1.telling(2) if n.op.startswith("Resize")), None)
+    if ours is None or _flag(ours, "half_pixel_centers"):
+        return None
+    theirs = next((n for n in d.port.ops if n.op.startswith("Resize")), None)
+    if theirs and (theirs.op != ours.op or not _flag(theirs, "half_pixel_centers")):
+        cause = f"TF1 applies {ours.op} with align_corners {_flag(ours, 'align_corners')}, LAYER {theirs.op} with {_flag(theirs, 'align_corners')}"
+    else:
+        cause = f"TF1's {ours.op} has no half-pixel offset, LAYER resizes by half-pixel centres"
+    method = "nearest" if "Nearest" in ours.op else "bilinear"
+    corners = ", align_corners=True" * _flag(ours, "align_corners")
+    fix = f'use `tfparity.compat.Resizing(height, width, "{method}"{corners})`'
+    return at_call(d, d.call_of(theirs) if theirs else d.first, cause, fix, "image-resize", ours.name)
+
+
+def _axes(side: Frontier, node: Node) -> list[int]:
+    rank = side[node.inputs[0]].ndim
+    return sorted(int(axis) % rank for axis in np.ravel(side.flow.constant(node.inputs[1])))
+
+
+def norm_axes(d: Divergence) -> Finding | None:
+    ours, theirs = (next((n for n in side.telling(3) if n.op == "Mean"), None) for side in (d.tf1, d.port))
+    if not (ours and theirs and any(node.op in ROOTS for node in d.tf1.ops)):
+        return None
+    wanted, given = _axes(d.tf1, ours), _axes(d.port, theirs)
+    if wanted == given:
+        return None
+    cause = f"TF1 normalizes over the axes {wanted}, LAYER over {given}"
+    if wanted == list(range(1, d.tf1[ours.inputs[0]].ndim)):
+        fix = "use `GroupNormalization(groups=1)` with TF1's epsilon"
+        return at_call(d, d.call_of(theirs), cause, fix, "layer-norm", ours.name)
+    return at_call(d, d.call_of(theirs), cause, "normalize over TF1's axes", tf1_op=ours.name)
+
+
+def _joins(side: Frontier, live: set[str], count: int) -> list[Node]:
+    """Sums of two tensors of one size that both come from the input."""
+    return [
+        node
+        for node in side.telling(count)
+        if node.op in ADDS
+        and len([t for t in node.inputs if node_name(t) in live]) > 1
+        and not node.caller
+        and side.flow.fetchable(node)
+        and len({side[t].size for t in node.inputs}) == 1
+    ]
+
+
+def skip_connection(d: Divergence) -> Finding | None:
+    live = d.expected.live, d.matching.live
+    ours, theirs = _joins(d.tf1, live[0], 1), _joins(d.port, live[1], 1)
+    if ours and not _joins(d.port, live[1], 3):
+        terms = " and ".join(d.tf1.flow.origin(tensor).name for tensor in ours[0].inputs)
+        cause = f"a skip connection is missing at LAYER: TF1 adds {terms}"
+        call = d.trace.maker(d.port.ops[0]) if d.port.ops else None
+        return at_call(d, call or d.last_sound, cause, "add the two (a residual sum)", tf1_op=ours[0].name)
+    if theirs and not _joins(d.tf1, live[0], 3) and d.tf1.story().split(",")[0] not in FAMILIES[1]:
+        cause = f"LAYER adds a skip connection, where TF1 goes on with {d.tf1.story()}"
+        return at_call(d, d.call_of(theirs[0]), cause, "remove the residual sum")
+    if ours and theirs:
+        terms = " and ".join(d.tf1.flow.origin(tensor).name for tensor in ours[0].inputs)
+        cause = f"the skip connection at LAYER starts elsewhere: TF1 adds {terms}"
+        return at_call(d, d.call_of(theirs[0]), cause, "add those two", tf1_op=ours[0].name)
+    return None
+
+
+def other_operation(d: Divergence) -> Finding | None:
+    for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
+        if (ours.op, theirs.op) == ("Select", "SelectV2"):
+            cause = "TF1's `where` picks rows by a vector condition, LAYER's picks columns"
+            return at_call(d, d.call_of(theirs), cause, "add an axis to the condition", "where-with-a-vector")
+        for family in FAMILIES:
+            wanted, given = family.get(ours.op), family.get(theirs.op)
+            if wanted and given and wanted != given:
+                return at_call(d, d.call_of(theirs), f"TF1 takes {wanted}, LAYER takes {given}", f"use {wanted}")
+    return None
+
+
+def other_attribute(d: Divergence) -> Finding | None:
+    """The same op with another attribute or another constant operand."""
+    for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
+        if ours.op != theirs.op:
+            return None
+        pairs = [(n, ours.setting(n), theirs.setting(n)) for n in ATTRIBUTES if n in ours.attr and n in theirs.attr]
+        for i, tensors in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
+            a, b = d.tf1.flow.constant(tensors[0]), d.port.flow.constant(tensors[1])
+            if a is not None and b is not None and a.size < 9:
+                pairs.append((f"constant input {i}", np.round(a, 7).tolist(), np.round(b, 7).tolist()))
+        if differing := [pair for pair in pairs if pair[1] != pair[2]]:
+            wanted, given = (", ".join(f"{pair[0]} {pair[side]}" for pair in differing) for side in (1, 2))
+            call = d.trace.maker(theirs) or d.first
+            return at_call(d, call, f"TF1's {ours.op} has {wanted}; at LAYER it has {given}", "use TF1's values")
+    return None
+
+
+def explicit_padding(d: Divergence) -> Finding | None:
+    ours, theirs = (next((n for n in side.telling(1) if "Pad" in n.op), None) for side in (d.tf1, d.port))
+    window = next((n for n in d.tf1.telling(2) if "padding" in n.attr), None)
+    if ours and not theirs:
+        amounts = np.asarray(d.tf1.flow.constant(ours.inputs[1])).tolist()
+        cause = f"TF1 pads by {amounts} ({ours.op}) before LAYER, the port does not"
+        return at_call(d, d.first, cause, 'pad likewise, then use padding="valid"')
+    if theirs and window and not ours:
+        padding = window.setting("padding").lower()
+        cause = f'LAYER pads by hand, where TF1 uses padding "{padding}", which puts an odd row last'
+        return at_call(d, d.call_of(theirs), cause, f'remove it and pass `padding="{padding}"`')
+    return None
+
+
+def unknown(d: Divergence) -> Finding:
+    last = f"up to {d.tf1.flow[d.tf1.before[-1]].name}" if d.tf1.before else "only at the input"
+    cause = (
+        f"{UNKNOWN}: the models agree {last} and part at LAYER. "
+        f"TF1 goes on with {d.tf1.story()}; the port with {d.port.story()}"
+    )
+    return at_call(d, d.first, cause, "compare the two computations from there")

@@ -1,0 +1,138 @@
+"""Forward rules that find how TF1's values follow from the port's."""
+
+import itertools
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfparity.checking.activations import Divergence, Frontier
+from tfparity.checking.measure import gap, peak
+from tfparity.checking.report import Finding
+from tfparity.checking.rules.evidence import at_call, constants_near
+from tfparity.checking.rules.functions import FUNCTIONS, Function, leaky
+from tfparity.tf1.flow import COPIES, RESHAPES, Array
+
+
+def _close(a: Array, b: Array) -> bool:
+    return a.size == b.size and gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
+
+
+def _drop_rate(side: Frontier, before: Array) -> float | None:
+    """The rate, if some value is `before` with a part zeroed and the rest scaled up."""
+    x = before.ravel()
+    for y in (side[name].ravel() for name in side.after if side[name].size == x.size):
+        kept = y != 0
+        if kept.any() and (x[~kept] != 0).any() and x[kept].all():
+            scale = float(np.median(y[kept] / x[kept]))
+            if scale > 1 and _close(y[kept], scale * x[kept]):
+                return round(1 - 1 / scale, 5)
+    return None
+
+
+def dropout(d: Divergence) -> Finding | None:
+    for name in d.port.before:
+        ours, theirs = (_drop_rate(side, d.port[name]) for side in (d.tf1, d.port))
+        if ours is None and theirs is None:
+            continue
+        drops = [c for c in d.trace.calls if isinstance(c.layer, keras.layers.Dropout)]
+        call = next((c for c in drops if getattr(c.args[0], "name", None) == name), None)
+        if ours and call and call.layer.rate and not call.kwargs.get("training"):
+            cause = f"TF1 applies dropout at rate {ours:g}, but LAYER is not called with training=True"
+            return at_call(d, call, cause, "pass `training` on to it", "training-flag-not-passed")
+        theirs = theirs or (call.layer.rate if call and call in d.suspects else None)
+        if ours and not theirs:
+            cause = f"TF1 applies dropout at rate {ours:g} {'in' if call else 'after'} LAYER, the port none"
+            return at_call(d, call or d.last_sound or d.first, cause, f"use `Dropout({ours:g})` there")
+        if not ours:
+            fix = "remove it" if d.training else "call it with the `training` that `call` was given"
+            return at_call(d, call or d.first, f"LAYER applies dropout at rate {theirs:g}, TF1 none", fix)
+        if theirs and abs(ours - theirs) > 1e-4:
+            swapped = ", which is the share that TF1 keeps" * (abs(ours + theirs - 1) < 1e-4)
+            cause = f"TF1's dropout has rate {ours:g}, LAYER has {theirs:g}{swapped}"
+            return at_call(d, call or d.first, cause, f"pass `rate={ours:g}`", "dropout-rate")
+    return None
+
+
+def rearranged(d: Divergence) -> Finding | None:
+    """The same numbers in other places."""
+    for ours, theirs in itertools.product(reversed(d.tf1.after), [*reversed(d.port.after), *d.port.before]):
+        a, b = d.tf1[ours], d.port[theirs]
+        if a.size != b.size or _close(a, b) or not _close(np.sort(a, None), np.sort(b, None)):
+            continue
+        moves = COPIES | RESHAPES
+        mover, own = d.tf1.flow.origin(ours, moves), d.port.flow.origin(theirs, moves)
+        call = d.call_of(d.port.flow[theirs])
+        if mover.op == "ConcatV2":
+            parts = ", ".join(d.tf1.flow.origin(t, moves).name for t in mover.inputs[:-1][:8])
+            columns = "input_layer" in mover.name
+            cause = f"the concatenation order differs at LAYER: TF1 joins {parts}"
+            fix = "concatenate in that order, along the same axis"
+            return at_call(d, d.call_of(own), cause, fix, "feature-order" if columns else None, mover.name)
+        if mover.op == "Transpose":
+            order = np.asarray(d.tf1.flow.constant(mover.inputs[1])).tolist()
+            cause = f"the flatten or axis order differs at LAYER: TF1 first transposes by {order}"
+            return at_call(d, call, cause, f"transpose by {order} before it", tf1_op=mover.name)
+        cause = f"LAYER has TF1's values in another order: TF1 applies {mover.op}, the port {own.op}"
+        return at_call(d, call, cause, "arrange them as TF1 does", tf1_op=mover.name)
+    # TF1 may move nothing, so that its tensor is one that the port has too.
+    for ours, theirs in itertools.product(d.tf1.before, reversed(d.port.after)):
+        a, b = d.tf1[ours], d.port[theirs]
+        if a.size == b.size and not _close(a, b) and _close(np.sort(a, None), np.sort(b, None)):
+            own = d.port.flow.origin(theirs, COPIES | RESHAPES)
+            cause = f"the flatten or axis order differs at LAYER: the port applies {own.op} first, TF1 does not"
+            return at_call(d, d.call_of(d.port.flow[theirs]), cause, "keep TF1's order of axes")
+    return None
+
+
+def _applied(side: Frontier, before: Array) -> tuple[Function, str] | None:
+    slopes = [leaky(c) for c in constants_near(side.flow, side.telling(3)) if 0 < c < 1]
+    alike = [name for name in side.after[:16] if side[name].size == before.size]
+    found = []
+    for function in (*FUNCTIONS, *slopes) if alike else ():
+        value = np.asarray(function.apply(tf.constant(before)))
+        if not _close(value, before):
+            found += [(alike.index(n), function, n) for n in alike if _close(side[n], value)][:1]
+    # A sigmoid may be only a step towards silu, so the last value counts.
+    return max(found, key=lambda item: item[0])[1:] if found else None
+
+
+def activation(d: Divergence) -> Finding | None:
+    for name in d.port.before:
+        ours, theirs = (_applied(side, d.port[name]) for side in (d.tf1, d.port))
+        call = d.call_of(d.port.flow[theirs[1]]) if theirs else d.last_sound or d.first
+        if ours and theirs and ours[0].name != theirs[0].name:
+            cause = f"TF1 applies {ours[0].name}, LAYER applies {theirs[0].name}"
+            return at_call(d, call, cause, f"use {ours[0].spelling}", ours[0].difference, ours[1])
+        if ours and not theirs:
+            cause = f"TF1 applies {ours[0].name} to the output of LAYER, the port goes on with {d.port.story()}"
+            return at_call(d, call, cause, f"apply {ours[0].spelling} there", ours[0].difference, ours[1])
+        if theirs and not ours:
+            function = theirs[0].name
+            if function == "softmax" and d.port.flow.origin(name).op == "Softmax":
+                return at_call(d, call, "LAYER applies softmax twice", "remove one of them")
+            later = any(node.op.lower() == function for node in d.tf1.ops)
+            cause = f"the port applies {function} at LAYER, where TF1 goes on with {d.tf1.story()}"
+            if later:
+                return at_call(d, call, f"{cause}: the order differs", f"apply {function} later, as TF1 does")
+            logits = "loss-on-probabilities" if function in ("softmax", "sigmoid") and not d.tf1.ops else None
+            return at_call(d, call, cause, f"remove the {function} activation", logits)
+    return None
+
+
+def rescaled(d: Divergence) -> Finding | None:
+    """A factor or an offset that one side lacks."""
+    pairs = itertools.product([*reversed(d.tf1.after), *d.tf1.before], [*reversed(d.port.after), *d.port.before])
+    for ours, theirs in pairs:
+        y, x = d.tf1[ours].ravel().astype(float), d.port[theirs].ravel().astype(float)
+        if x.size != y.size or x.size < 4 or _close(y, x):
+            continue
+        factor = float(np.mean((x - x.mean()) * (y - y.mean())) / x.var())
+        offset = float(y.mean() - factor * x.mean())
+        if _close(y, factor * x + offset):
+            formula = f"{factor:.5g} * x" + (f" {offset:+.5g}" if abs(offset) > 1e-5 * peak(y) else "")
+            call = d.trace.maker(d.port.flow[theirs]) or d.first
+            place = "the input of" if d.last_sound is None else "a value in"
+            cause = f"TF1 scales {place} LAYER differently: it has {formula} where the port has x"
+            return at_call(d, call, cause, f"compute {formula} there", tf1_op=ours)
+    return None

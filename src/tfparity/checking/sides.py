@@ -1,0 +1,259 @@
+"""The TF1 graph and the port, set up to take the same weights, batches and random numbers."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfparity.checking import batches, calling, modes
+from tfparity.checking.batches import Batch
+from tfparity.checking.layouts import Link, find_cells
+from tfparity.checking.options import Options, name_of, names_of
+from tfparity.checking.pairing import Choices, Pairer
+from tfparity.checking.port import Port, find_builder, sublayers
+from tfparity.checking.report import Report
+from tfparity.checking.tracing import Result, Trace
+from tfparity.checking.weight_map import map_links
+from tfparity.errors import InputError
+from tfparity.tf1 import endpoints, training, weights
+from tfparity.tf1.files import Tf1Model
+from tfparity.tf1.flow import VARIABLES, Array, node_name
+from tfparity.tf1.program import Program, State
+
+LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
+
+
+class Sides:
+    """`undo` takes back every change made to the port, and closes the Session."""
+
+    def __init__(self, model: Tf1Model, port: Any, options: Options, undo: ExitStack) -> None:
+        self.options, self.undo, self.report = options, undo, Report()
+        builder = find_builder(port)
+        self.port = Port(builder)
+        self._read_graph(model)
+        self._read_weights()
+        self._bind(builder)
+        self.training_inputs: dict[str, int] = {}  # where training has a network of its own
+        self._loaded: dict[int, list[Any]] = {}
+        keep(undo, [weight.value for weight in self.port.model.variables])
+        self.forward_in_training = False  # for a graph that has no inference mode
+        self.trace = self.trace_forward()
+        self.pair()
+
+    def guess(self, text: str) -> None:
+        self.report.guesses.append(text)
+
+    def _read_graph(self, model: Tf1Model) -> None:
+        options = self.options
+        named = [*names_of(options.inputs), *names_of(options.labels)]
+        program = self.program = Program(model).fed_at(named)
+        self.undo.callback(program.close)
+        inputs, outputs, labels = (
+            [program.find(name) for name in names_of(given)]
+            for given in (options.inputs, options.output, options.labels)
+        )
+        self.feeds = modes.read_feeds(program, options.feed)
+        self.train_feeds = modes.read_feeds(program, options.train_feed)
+        self.trainings = training.find_trainings(program)
+        self.training = self.trainings[0] if len(self.trainings) == 1 else None
+        self.loss = self.training.loss if self.training else None
+        if options.loss is not None:
+            self.loss = program.find(name_of(options.loss))
+            source = program.flow.origin(self.loss)
+            same = [t for t in self.trainings if t.loss and program.flow.origin(t.loss) is source]
+            self.training = same[0] if same else self.training
+        fed = [*self.feeds, *self.train_feeds]
+        self.ends = endpoints.find_endpoints(program, self.loss, inputs, outputs, labels, fed)
+        if not self.ends.outputs or not self.ends.inputs:
+            refused = next(iter(endpoints.refusals(program)), None)
+            why = f" that can be run: it has {refused}" if refused else ""
+            raise InputError(f"found no prediction in the TF1 graph{why}. Pass --input and --output")
+        self.outputs = list(self.ends.outputs)
+        for tensor in endpoints.placeholders(program, self.outputs)[0]:
+            if tensor not in (*self.ends.inputs, *fed):
+                raise InputError(f"the output also reads {tensor}: name it with --input or --feed")
+        for tensor in self.ends.inputs:
+            if decoded := endpoints.front_end(program, tensor):
+                raise InputError(
+                    f"{tensor} takes the bytes of a file or record. To check the network behind "
+                    f"the decoding, pass --input {decoded}"
+                )
+        if not inputs:
+            self.guess(f"--input {' --input '.join(self.ends.inputs)}")
+        guessed, unknown = modes.complete_feeds(program, self.outputs, self.feeds, training=False)
+        if unknown:
+            raise InputError(f"the graph does not say what {unknown[0]} is: pass --feed {unknown[0]}=VALUE")
+        self.given_feeds, self.feeds = self.feeds, guessed | self.feeds
+        for tensor, value in guessed.items():
+            self.guess(f"--feed {tensor}={value}")
+        settings = [n.output for n in program.flow.nodes.values() if n.op == "Placeholder"]
+        self._row_counts = [
+            t for t in settings if modes.counts_rows(program, t) and not program.shape(t)
+        ]
+
+    def _read_weights(self) -> None:
+        program, ends = self.program, self.ends
+        trains = self.loss is not None and self.port.compiled
+        sources = [*ends.inputs, *(t for t in ends.loss_inputs if t not in ends.inputs)]
+        fetches = [*self.outputs, *([self.loss] if self.loss and trains else [])]
+        self.originals, constants = weights.graph_weights(
+            program.flow, program.model.values, ends.inputs, self.outputs
+        )
+        known = {weight.name for weight in self.originals}
+        for weight in weights.graph_weights(program.flow, program.model.values, sources, fetches)[0] if trains else ():
+            if weight.name not in known and weight.required and weight.uses:
+                weight.only_in_training = True
+                self.originals.append(weight)
+        self.state: State = {**constants, **program.model.values}
+        for part in (part for weight in self.originals for part in weight.parts):
+            if part not in self.state and program.flow[part].op in VARIABLES:
+                raise InputError(f"the graph and the checkpoint are mismatched: no value for {part}")
+        self.shadows = training.shadows(program.model.values)
+        self.state |= averaged(self.state, self.shadows, self.options.ema)
+        self.large = sum(math.prod(weight.shape) for weight in self.originals) > LARGE
+
+    def _bind(self, builder: Any) -> None:
+        program, options = self.program, self.options
+        self.sources = [batches.describe_input(program, tensor) for tensor in self.ends.inputs]
+        signed = {tensor: key for key, tensor in program.model.signature_inputs.items()}
+        keys = [signed.get(t, node_name(t).split("/")[-1]) for t in self.ends.inputs]
+        keyed = isinstance(options.inputs, Mapping)
+        keys = list(options.inputs) if keyed else keys
+        signature = calling.declared_signature(self.port.model, self.sources, keys)
+        self.generator = batches.Generator(program, self.sources)
+        self.data: tuple[list[Array], list[Array]] | None = None
+        if options.data is not None:
+            labels = [t for t in self.ends.labels if t not in self.ends.inputs]
+            self.data = batches.read_data(options.data, self.sources, labels, keys)
+        self.any_rows = True
+        self.fixed_rows = next((s.shape[0] for s in self.sources if s.shape and s.shape[0]), None)
+        self._try_several_rows()
+        inputs = self.batch(0).inputs
+        if signature is None:
+            self.port, signature = calling.probe_signature(
+                builder, self.port, self.sources, keys, inputs, keyed=keyed
+            )
+        self.signature = signature
+        told = {self.sources[i].kind for i in signature.order}
+        self.generator.zero_is_padding = not told & {"lengths", "mask"}
+
+    def _try_several_rows(self) -> None:
+        """An input cut out of a graph for one example may, or may not, take a batch."""
+        if self.program.widened:
+            batch = self.batch(0)
+            try:
+                values = self.run_tf1(self.outputs[:1], batch, self.state, training=False)
+            except InputError:
+                values = {}
+            if not values or len(values[self.outputs[0]]) != len(batch.inputs[0]):
+                self.fixed_rows = 1
+
+    def batch(self, number: int, style: str = "normal") -> Batch:
+        """A batch of the user's data if there is any, else a generated one."""
+        varied = (2 if self.large else 5) + (number % 2 if self.any_rows and not self.large else 0)
+        rows = self.fixed_rows or self.options.batch_size or varied
+        if self.data is None:
+            return self.generator.make(rows, style, number)
+        inputs, labels = self.data
+        chosen = np.arange(number * rows, (number + 1) * rows) % len(inputs[0])
+        made = self.generator.make_labels(rows, number) if not labels else []
+        typed = [batches.fit(s, y[chosen]) for s, y in zip(self.generator.labels, labels, strict=False)]
+        inputs = [x[chosen] for x in inputs]
+        lengths = [x for s, x in zip(self.sources, inputs, strict=True) if s.kind == "lengths"]
+        return Batch(inputs, typed or made, number, next(iter(lengths), None))
+
+    def trace_forward(self) -> Trace:
+        def step(tensors: list[Any]) -> Any:
+            return self.signature.call(self.port.model, tensors, training=self.forward_in_training)
+
+        trace = Trace(self.port, step, self.signature.select(self.batch(0).inputs), "calling the port")
+        self.any_rows &= trace.any_rows
+        if not trace.outputs:
+            raise InputError("the port returns no tensor")
+        return trace
+
+    def pair(self) -> None:
+        model, trace = self.port.model, self.trace
+        self.weights, self.owners = model.weights, self.port.owners()
+        self.ported = [
+            weights.Weight(str(i), tuple(w.shape), [trace.weight_nodes[i]] if i in trace.weight_nodes else [])
+            for i, w in enumerate(self.weights)
+        ]
+        weights.describe(trace.flow, self.ported, trace.inputs, trace.outputs)
+        self.cells = find_cells(sublayers(model, recursive=True), self.weights)
+        self.pairer = Pairer(
+            self.program.flow,
+            self.originals,
+            [w for w, v in zip(self.ported, self.weights, strict=True) if "float" in v.dtype],
+            [weight.path for weight in self.weights],
+            [cell for _, cell in self.cells],
+            map_links(self.options.weight_map, self.port, self.originals),
+        )
+        self.choose(Choices())
+
+    def choose(self, choices: Choices) -> None:
+        self.choices, self.pairing = choices, self.pairer.pair(self.signature.order, choices)
+
+    @property
+    def links(self) -> list[Link]:
+        return list(self.pairing.links.values())
+
+    def layer_of(self, index: int) -> Any:
+        return self.owners.get(id(self.weights[index]))
+
+    def load(self, state: Mapping[str, Array]) -> None:
+        for link in self.links:
+            made_of = [link, *(state[part] for part in link.parts)]
+            before = self._loaded.get(link.index, [])
+            if len(before) != len(made_of) or any(a is not b for a, b in zip(before, made_of, strict=True)):
+                variable = self.weights[link.index].value
+                variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
+                self._loaded[link.index] = made_of
+
+    def forget(self, *, trained: bool) -> None:
+        """Note that the port ran, and may have changed its weights."""
+        for index, weight in enumerate(self.weights):
+            if trained or not weight.trainable:
+                self._loaded.pop(index, None)
+
+    def run_port(
+        self, trace: Trace, batch: Batch, state: Mapping[str, Array], gradient_scale: float = 1.0
+    ) -> Result:
+        self.load(state)
+        trace.noise.seed = batch.seed
+        trains = trace is not self.trace
+        arrays = self.signature.select(batch.inputs) + (batch.labels if trains else [])
+        try:
+            return trace.run(arrays, gradient_scale)
+        finally:
+            self.forget(trained=trains)
+
+    def tf1_feeds(self, batch: Batch, *, training: bool) -> dict[str, Array]:
+        feeds = {tensor: np.asarray(len(batch.inputs[0])) for tensor in self._row_counts}
+        feeds |= dict(zip(self.ends.inputs, batch.inputs, strict=True))
+        if not training:
+            return feeds | self.feeds
+        feeds |= {tensor: batch.inputs[i] for tensor, i in self.training_inputs.items()}
+        feeds |= {s.tensor: y for s, y in zip(self.generator.labels, batch.labels, strict=True)}
+        return feeds | self.train_feeds
+
+    def run_tf1(
+        self, fetches: Sequence[str], batch: Batch, state: Mapping[str, Array], *, training: bool
+    ) -> dict[str, Array]:
+        self.program.noise.seed = batch.seed
+        return self.program.run(fetches, self.tf1_feeds(batch, training=training), state)
+
+
+def keep(undo: ExitStack, variables: Iterable[Any]) -> None:
+    """Put these variables back, at the end, as they are now."""
+    saved = [(variable, variable.read_value()) for variable in variables]
+    undo.callback(lambda: [variable.assign(value) for variable, value in saved])
+
+
+def averaged(state: State, shadows: Mapping[str, str], ema: bool | None) -> State:
+    if ema and not shadows:
+        raise InputError("--ema was given, but the TF1 model has no moving averages of its weights")
+    return {name: state[shadow] for name, shadow in shadows.items() if ema}

@@ -1,0 +1,22 @@
+"""Check a port, then write it with the TF1 model's weights and optimizer state."""
+
+from argparse import ArgumentParser, Namespace
+
+from tfparity.cli import check, startup
+from tfparity.cli.outcome import Outcome
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    check.add_arguments(parser)
+    parser.add_argument("--out", metavar="FILE.keras", required=True, help="the file to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+
+
+def run(arguments: Namespace) -> Outcome:
+    options = check.read_options(arguments) | {"overwrite": arguments.overwrite}
+    startup.start_tensorflow()
+    from tfparity.checking.conversion import convert
+
+    with check.never_a_verdict():
+        report = convert(arguments.tf1_model, arguments.port, arguments.out, **options)
+        return check.outcome(report, arguments, 0 if report.written else report.status)

@@ -1,0 +1,22 @@
+"""Describe a TF1 model: its inputs, outputs, layers and optimizer."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from tfparity.cli import startup
+from tfparity.cli.check import add_model, never_a_verdict
+from tfparity.cli.outcome import Outcome
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser)
+
+
+def run(arguments: Namespace) -> Outcome:
+    startup.start_tensorflow()
+    from tfparity.reports.inspect import inspect_view
+    from tfparity.tf1.summary import inspect
+
+    with never_a_verdict():
+        summary = inspect(arguments.tf1_model)
+    return Outcome(asdict(summary), inspect_view(summary))

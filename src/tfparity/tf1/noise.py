@@ -1,0 +1,83 @@
+"""Random numbers that two graphs can share, so that both draw the same dropout masks."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfparity.tf1.flow import Array
+
+RANDOM = {
+    "RandomUniform": "uniform",
+    "StatelessRandomUniform": "uniform",
+    "StatelessRandomUniformV2": "uniform",
+    "RandomStandardNormal": "normal",
+    "StatelessRandomNormal": "normal",
+    "StatelessRandomNormalV2": "normal",
+    "TruncatedNormal": "truncated",
+    "StatelessTruncatedNormal": "truncated",
+    "StatelessTruncatedNormalV2": "truncated",
+    "StatelessRandomUniformFullIntV2": "bits",
+}
+FRACTIONS = 2**23  # TensorFlow makes a uniform float32 from the low 23 of 32 random bits
+
+
+class Noise:
+    """Stands in for every random op of one graph.
+
+    A draw depends only on the seed and its size, so the ops of two graphs need no pairing.
+    """
+
+    def __init__(self) -> None:
+        self.seed = 0
+        # One number per feature lets a mask drawn per time step meet one drawn for all steps.
+        self.per_feature = False
+        self.widths: dict[str, int] = {}  # the features of sites that draw a flat vector
+        self.mirrored: set[str] = set()  # sites that keep where u < p, not where u >= 1 - p
+        self.reseeded: str | None = None  # one site that draws other numbers
+        self.drawn: Counter[str] = Counter()
+
+    def draw(self, site: str, op: str, dtype: Any, shape: Array, *_: Any) -> Array:
+        generator = np.random.default_rng([self.seed, site == self.reseeded])
+        count = int(np.prod(shape))
+        size = self.widths.get(site, shape[-1]) if self.per_feature and len(shape) else count
+        values: Array
+        if RANDOM[op] in ("uniform", "bits"):
+            values = generator.integers(FRACTIONS, size=size, dtype=np.uint32)
+            values = FRACTIONS - 1 - values if site in self.mirrored else values
+            values = values if RANDOM[op] == "bits" else values / FRACTIONS
+        else:
+            values = generator.standard_normal(size, np.float32)
+            values = np.fmod(values, 2) if RANDOM[op] == "truncated" else values
+        self.drawn[site] += count
+        return np.resize(values, tuple(shape)).astype(dtype.as_numpy_dtype)
+
+
+def share_noise(graph_def: Any, noise: Noise) -> tf.Graph:
+    """Make each random op ask `noise`. Keep the result: it owns the Python callbacks."""
+    callbacks = tf.Graph()
+    bodies = [(function.node_def, ":output:0") for function in graph_def.library.function]
+    for nodes, suffix in [(graph_def.node, ""), *bodies]:
+        for node in [node for node in nodes if node.op in RANDOM]:
+            if "Initializer" in node.name:
+                continue
+            dtype = tf.as_dtype(node.attr["dtype"].type)
+            index = tf.as_dtype((node.attr.get("Tshape") or node.attr["T"]).type or tf.int32)
+            with callbacks.as_default():
+                shape = tf.compat.v1.placeholder(index)
+                draw = tf.numpy_function(
+                    partial(noise.draw, node.name, node.op, dtype), [shape], dtype
+                )
+            call = nodes.add()
+            call.CopyFrom(draw.op.node_def)
+            call.name = f"{node.name}/shared"
+            call.input[:] = [node.input[0], *(name for name in node.input if name[0] == "^")]
+            # A Reshape keeps the static shape, and the name, that the random op had.
+            node.op = "Reshape"
+            node.input[:] = [call.name + suffix, node.input[0]]
+            node.ClearField("attr")
+            node.attr["T"].type = dtype.as_datatype_enum
+            node.attr["Tshape"].type = index.as_datatype_enum
+    return callbacks
