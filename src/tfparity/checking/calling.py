@@ -39,6 +39,11 @@ class Signature:
         return model(*arguments, training=training)
 
 
+def _quietly() -> Any:
+    """Keras remarks on each wrong guess."""
+    return warnings.catch_warnings(action="ignore")
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.partition(":")[0].split("/")[-1].lower())
 
@@ -120,8 +125,7 @@ def probe_signature(
     for signature in _guesses(sources, keys, keyed):
         tensors = [tf.constant(array) for array in signature.select(inputs)]
         try:
-            with users_code("calling the port"), port.noting_lines(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Keras remarks on each wrong guess
+            with users_code("calling the port"), port.noting_lines(), _quietly():
                 signature.call(port.model, tensors, training=False)
         except InputError as error:
             errors.append(error)

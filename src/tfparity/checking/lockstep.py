@@ -13,6 +13,7 @@ from tfparity.checking.measure import ATTEMPTS, NUDGE, jitter, revealing
 from tfparity.checking.optimizers import Optimizers
 from tfparity.checking.report import STAGES, Stage
 from tfparity.checking.rules.evidence import Evidence
+from tfparity.checking.rules.update import crash_on_repeats
 from tfparity.checking.sides import Sides, keep
 from tfparity.checking.stepping import Step, Stepper
 from tfparity.checking.training_setup import prepare_training
@@ -52,14 +53,17 @@ def check_training(sides: Sides, *, forward_agrees: bool) -> Optimizers | None:
     if not forward_agrees:
         skip(TRAINING_STAGES, "the models differ before it", owed=True)
         return None
+    trace = None
     try:
-        stepper = Stepper(sides, prepare_training(sides))
+        stepper = Stepper(sides, trace := prepare_training(sides))
         keep(sides.undo, stepper.variables)
         optimizers = Optimizers(sides, stepper)
         masks = share_masks(sides, stepper)
         steps = list(_steps(sides, stepper, optimizers))
     except InputError as error:
         skip(TRAINING_STAGES, str(error), owed=True)
+        if trace and (finding := crash_on_repeats(sides, trace, error)):
+            report.findings.append(finding)
         return None
     if not steps:
         skip(TRAINING_STAGES, "TF1 gives NaN on every batch: pass real ones with --data", owed=True)
@@ -161,7 +165,11 @@ def _explain(sides: Sides, evidence: Evidence) -> None:
         report.findings.append(rules.explain("gradients", evidence, step))
     # The update rule was judged on the same gradients, so a fault in it is one of its own.
     earlier = step is not None
-    if step := evidence.first_failure("update") or evidence.optimizers.rate_mismatch and evidence.steps[0][1]:
+    if step and step.rows:  # sparse ones cannot be shared once they differ
+        report.not_checked["update"] = "the gradients differ, and some are sparse"
+    elif step := evidence.first_failure("update") or (
+        None if evidence.optimizers.rate_mismatch is None else evidence.steps[0][1]
+    ):
         found = [rules.explain("update", evidence, step)]
         report.findings += [f for f in found if not (earlier and f.cause.startswith(rules.UNKNOWN))]
     if (step := evidence.first_failure("state")) and not any(f.stage == "forward" and f.cause.startswith("in training") for f in report.findings):

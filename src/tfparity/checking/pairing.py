@@ -93,7 +93,7 @@ class Pairer:
         return self.result
 
     def _allowed(self, weight: Weight, original: Weight) -> bool:
-        if not original.required and weight.role != original.role:
+        if not original.required and (weight.role != original.role or weight.trained):
             return False
         if weight.role == "unused" and original.uses and not original.only_in_training:
             return False

@@ -182,6 +182,8 @@ class Sides:
             weights.Weight(str(i), tuple(w.shape), [trace.weight_nodes[i]] if i in trace.weight_nodes else [])
             for i, w in enumerate(self.weights)
         ]
+        for weight, variable in zip(self.ported, self.weights, strict=True):
+            weight.trained = variable.trainable and bool(self.program.model.values)
         weights.describe(trace.flow, self.ported, trace.inputs, trace.outputs)
         self.cells = find_cells(sublayers(model, recursive=True), self.weights)
         self.pairer = Pairer(

@@ -167,6 +167,10 @@ class Trace:
         return tf.nest.pack_sequence_as(gradients, flat)
 
     @property
+    def sparse_gradients(self) -> list[int]:
+        return [i for i, g in self._gradients.items() if isinstance(g, tf.IndexedSlices)]
+
+    @property
     def variables(self) -> list[Any]:
         return list(self._function.variables)
 

@@ -38,6 +38,7 @@ class Weight:
     depth: int = 0  # kernels on the longest way from an input
     position: int = 0
     only_in_training: bool = False
+    trained: bool = False  # known of the port's weights; no constant can stand for such a one
 
     @property
     def anchor(self) -> bool:
@@ -144,6 +145,10 @@ def describe(
             sizes = {w: math.prod(w.shape) for node in below for w in anchors.get(node.name, ())}
             weight.children = tuple(sorted(sizes.values()))
             weight.landmarks = Counter(node.op for node in below if node.op in LANDMARKS)
+            passed = {node.name for node in below if node.name not in stops}
+            for join in (node for node in below if node.op == "ConcatV2"):
+                places = [i for i, t in enumerate(join.inputs) if flow[t].name in passed]
+                weight.landmarks[f"joined at {places}"] += 1
             weight.landmarks["reversed"] = any("Reverse" in flow[name].op for name in above)
 
 

@@ -45,7 +45,7 @@ def _penalties(flow: Flow, loss: str, inputs: list[str], weights: list[str]) -> 
     data, weighted = flow.downstream(inputs), flow.downstream(weights)
 
     def terms(node: Any) -> list[Any]:
-        adds = node.op in ADDS | {"Identity", "Sum", "Cast"} and node.name in data
+        adds = node.op in ADDS | {"Identity", "Sum", "Cast", "Pack"} and node.name in data
         return flow.parents(node) if adds else []
 
     return [n.output for n in flow.walk([loss], terms) if n.name in weighted - data]
@@ -60,8 +60,8 @@ def _terms(evidence: Evidence, step: Step) -> Terms:
     theirs = _penalties(trace.flow, str(trace.loss), trace.inputs, list(trace.weight_nodes.values()))
     values = sides.run_tf1(ours, batch, step.state, training=True) if ours else {}
     result = sides.run_port(trace, batch, step.state)
-    a = sum(float(values[name]) for name in ours if not values[name].ndim)
-    b = sum(float(result[name]) for name in theirs if not result[name].ndim)
+    a = sum(float(values[name].sum()) for name in ours)
+    b = sum(float(result[name].sum()) for name in theirs)
     labels = (batch.labels or batch.inputs)[0]
     weights = batch.labels[1] if len(batch.labels) == 2 and len(trace.outputs) == 1 else None
     output = result[trace.outputs[0]]

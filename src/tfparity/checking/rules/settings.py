@@ -1,5 +1,6 @@
 """Confirm a wrong setting by applying the right one: call the layer again, and look for a twin."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -61,7 +62,7 @@ def _try(d: Divergence, call: Call, parts: list[Any], hypothesis: Hypothesis) ->
 
     try:
         args, kwargs = keras.tree.map_structure(value, [call.args, call.kwargs])
-        with changed(parts, hypothesis.settings):
+        with changed(parts, hypothesis.settings), warnings.catch_warnings(action="ignore"):
             output = keras.tree.flatten(call.layer(*args, **(kwargs | hypothesis.arguments)))[0]
     except Exception:  # most settings do not suit most layers, and the layer is the user's code
         return None

@@ -8,7 +8,10 @@ import numpy as np
 from tfparity.checking.measure import norm
 from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import UNKNOWN, Evidence, at_weight, show
+from tfparity.checking.sides import Sides
 from tfparity.checking.stepping import Step
+from tfparity.checking.tracing import Trace
+from tfparity.errors import InputError
 from tfparity.tf1 import training
 from tfparity.tf1.flow import Array
 
@@ -159,6 +162,18 @@ def sparse_rows(evidence: Evidence, step: Step) -> Finding | None:
         return at_weight(sides, "update", index, cause, fix, "repeated-ids")
     cause = f"TF1's {name} leaves alone the slots of rows of LAYER that a batch does not use, the port decays them"
     return at_weight(sides, "update", index, cause, fix, "untouched-rows")
+
+
+def crash_on_repeats(sides: Sides, trace: Trace, error: InputError) -> Finding | None:
+    """Some stock optimizers index past their slots when a sparse gradient repeats an id."""
+    optimizer = sides.port.model.optimizer
+    in_optimizer = f"node {optimizer.name}" in str(error) and "is not in [" in str(error)
+    if not (trace.sparse_gradients and in_optimizer and sides.training):
+        return None
+    name = sides.training.main.optimizer
+    cause = f"TF1's {name} sums the gradients of repeated ids in LAYER; the port's optimizer fails on them"
+    fix = f"use `tfparity.compat.{name}`"
+    return at_weight(sides, "update", trace.sparse_gradients[0], cause, fix, "repeated-ids")
 
 
 def momentum_and_rate(evidence: Evidence, step: Step) -> Finding | None:
