@@ -81,7 +81,7 @@ def _fill_optimizer(model: Any, links: list[Link], state: State, undo: ExitStack
     }
     step = next((int(state[name]) for name in state if name.endswith("global_step")), None)
     count, basis = steps_taken(state, step, powers)
-    optimizer.iterations.assign(count)
+    optimizer._iterations.assign(count)
     rate = optimizer_state.rate_at(optimizer, max(count - 1, 0))
     for link in (link for link in links if model.weights[link.index].trainable):
         suffixes = [f"/{kind}", f"/{kind}_1", f"/{kind}_2"]

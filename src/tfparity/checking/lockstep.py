@@ -13,6 +13,7 @@ from tfparity.checking.measure import ATTEMPTS, NUDGE, jitter, revealing
 from tfparity.checking.optimizers import Optimizers
 from tfparity.checking.report import STAGES, Stage
 from tfparity.checking.rules.evidence import Evidence
+from tfparity.checking.rules.state import needless_averages
 from tfparity.checking.rules.update import crash_on_repeats
 from tfparity.checking.sides import Sides, keep
 from tfparity.checking.stepping import Step, Stepper
@@ -80,7 +81,9 @@ def check_training(sides: Sides, *, forward_agrees: bool) -> Optimizers | None:
         report.checked["state"] = f"{len(steps[0][1].measures['state'])} untrained weights, {count}"
         if sides.shadows and not sides.port.model.optimizer.use_ema:
             report.checked["state"] += "; not TF1's weight averages, which the port does not keep"
-    _explain(sides, Evidence(sides, stepper, optimizers, steps))
+    evidence = Evidence(sides, stepper, optimizers, steps)
+    _explain(sides, evidence)
+    report.findings += needless_averages(evidence) if sides.training else []
     report.findings += masks if not report.findings else []
     return optimizers
 
@@ -89,7 +92,7 @@ def _runs(sides: Sides, optimizers: Optimizers) -> Iterator[Run]:
     changed = revealing(sides.state, sides.links)
     for weight in (w for link in sides.links for w in link.originals):
         # From zero, a moving variance shows exactly what one batch adds to it.
-        if weight.role in ("mean", "variance") and optimizers.moves(weight.parts[0]):
+        if weight.role in ("mean", "variance") and weight.parts[0] in optimizers.stepper.statistics:
             changed |= {part: np.zeros_like(changed[part]) for part in weight.parts}
     yield Run("a fresh optimizer", optimizers.start_fresh(changed), SCALES, ("normal", "uniform", "normal"))
     count = sides.options.steps or (1 if sides.large else 3)

@@ -59,14 +59,9 @@ class Optimizers:
         self.counter = tf1_training.global_step(training, sides.state)
         flow = program.flow
         runs = [flow[name] for name in flow.needed(training.targets)]
-        self.written = {v for node in runs for v in program.written_by(node)}
-        self.written |= {v for n in flow.needed(training.loose_updates) for v in program.written_by(flow[n])}
         self.pace = sum(self.counter in program.written_by(node) for node in runs)
         step = int(sides.state[self.counter]) // self.pace if self.counter and self.pace else None
         self.count, self.count_basis = tf1_training.steps_taken(sides.state, step, self.powers)
-
-    def moves(self, variable: str) -> bool:
-        return self.training is not None and variable in self.written and variable not in self.training.variables
 
     def _learn_slots(self) -> None:
         sides = self.sides
@@ -102,7 +97,7 @@ class Optimizers:
     def start_fresh(self, state: State, step: int = 0) -> State:
         """Reset the port's optimizer, and give `state` with TF1's reset."""
         self.stepper.restore(self.fresh)
-        self.optimizer.iterations.assign(step)
+        self.optimizer._iterations.assign(step)
         averages = {shadow: state[name] for name, shadow in self.sides.shadows.items()}
         kept = {self.counter: state[self.counter]} if self.counter and not self.pace else {}
         return self._at_step(state | self.initial | averages | kept, step)
@@ -110,7 +105,7 @@ class Optimizers:
     def resume(self, state: State) -> State:
         """Give the port's optimizer the slots and the step count of `state`."""
         self.stepper.restore(self.fresh)
-        self.optimizer.iterations.assign(self.count)
+        self.optimizer._iterations.assign(self.count)
         rate = rate_at(self.optimizer, max(self.count - 1, 0))
         for index, rules in self.rules.items():
             values = optimizer_state.slot_values(self.sides.pairing.links[index], self.tf1_slots, state)

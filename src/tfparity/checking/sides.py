@@ -81,6 +81,11 @@ class Sides:
                     f"{tensor} takes the bytes of a file or record. To check the network behind "
                     f"the decoding, pass --input {decoded}"
                 )
+            if piece := endpoints.tower_input(program, tensor):
+                raise InputError(
+                    f"the graph deals the rows of {tensor} out to several towers. To check one of "
+                    f"them, pass --input {piece}"
+                )
         if not inputs:
             self.guess(f"--input {' --input '.join(self.ends.inputs)}")
         guessed, unknown = modes.complete_feeds(program, self.outputs, self.feeds, training=False)

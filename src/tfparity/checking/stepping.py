@@ -73,6 +73,9 @@ class Stepper:
         uses = {use.name for weight in sides.originals for use in weight.uses if weight.anchor}
         shared = uses & in_output <= in_loss and len(trace.outputs) == len(sides.outputs)
         self.outputs = Outputs(sides, trace) if shared else None
+        updates = [*sides.training.statistics, *sides.training.loose_updates] if sides.training else []
+        written = {v for n in flow.needed([self.loss, *updates]) for v in sides.program.written_by(flow[n])}
+        self.statistics = (written & (in_loss | in_output)) - self.trained.keys()  # untrained weights that move
         weights = {id(weight.value) for weight in sides.weights}
         model = sides.port.model
         known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
@@ -161,8 +164,11 @@ class Stepper:
             feeds[trained.gradient] = value if step.scale == 1 else value * np.float32(step.scale)
         changed = sides.program.run([], feeds, state, training.targets)
         step.after = state | changed
-        if training.loose_updates:
-            step.after |= sides.program.run([], feeds, state, training.loose_updates)
+        if self.statistics:
+            # Run apart: with its gradients fed, the train op no longer waits for the forward pass.
+            targets = [self.loss.partition(":")[0], *training.statistics, *training.loose_updates]
+            moved = sides.program.run([], feeds, state, targets)
+            step.after |= {name: moved[name] for name in self.statistics}
         step.tf1.weights = {link.index: link.value(step.after) for link in sides.links}
 
     def _measure(self, step: Step) -> None:

@@ -118,7 +118,11 @@ def _decide_on_loose_updates(sides: Sides) -> None:
     state = sides.state
     untouched = all(np.isin(state[name], (0, 1)).all() for name in moving)
     own = [*training.counters, *(slot for each in training.variables.values() for slot in each.slots)]
-    has_trained = any(not np.array_equal(v, state.get(n, v)) for n, v in program.initial_values(own[:4]).items())
+    starts = program.initial_values([*own[:4], *(n for n in training.variables if state[n].ndim < 2)])
+    has_trained = any(
+        not np.ptp(start) and not np.array_equal(start, state.get(name, start))
+        for name, start in starts.items()
+    )
     if untouched and has_trained:
         training.loose_updates = []
         sides.guess("TF1 never ran UPDATE_OPS: its moving statistics are at their initial values")

@@ -207,3 +207,12 @@ def refusals(program: Program) -> list[str]:
         if node.name in program.refused and (node.op in PRODUCTS or fed.intersection(node.input))
     ]
     return list(dict.fromkeys(program.refused[name] for name in blocked))
+
+
+def tower_input(program: Program, tensor: str) -> str | None:
+    """The first share of a batch that is split among copies of the network."""
+    flow = program.flow
+    for node in flow.children(flow[tensor]):
+        if node.op == "Split" and flow.constant(node.inputs[0]) == 0:
+            return node.output
+    return None

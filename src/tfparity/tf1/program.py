@@ -150,7 +150,7 @@ class Program:
         state: Mapping[str, Array],
         targets: Sequence[str] = (),
     ) -> dict[str, Array]:
-        """Values of `fetches`, and of the variables that `targets` changed."""
+        """Values of `fetches` and, if there are `targets`, of the variables that changed."""
         session = self._session
         read, written = self._plan(fetches, feeds, targets)
         try:

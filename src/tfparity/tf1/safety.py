@@ -33,7 +33,7 @@ def refusal(op: str) -> str | None:
     definition = op_def_registry.get(op)
     if definition is None:
         return "is not an op of this TensorFlow"
-    if op in RANDOM:
+    if op in RANDOM or op.startswith("StatelessRandomGet"):
         return None
     if "PyFunc" in op:
         return "calls Python"

@@ -41,7 +41,8 @@ class Training:
     targets: list[str]  # what one step runs
     variables: dict[str, Trained]
     counters: list[str]  # other variables of the optimizer: the global step, Adam's powers
-    loose_updates: list[str] = field(default_factory=list)  # UPDATE_OPS that the step leaves out
+    statistics: list[str]  # the ops of a step that change untrained weights, as batch norm's do
+    loose_updates: list[str]  # UPDATE_OPS that the step leaves out
 
     @property
     def main(self) -> Trained:
@@ -141,9 +142,18 @@ def _training(program: Program, loss: str | None, scopes: tuple[str, ...]) -> Tr
         and (node.name not in slots_and_weights or node.name.endswith("global_step"))
         and node.name not in averages
     ]
-    updates = map(node_name, program.model.collections.get("update_ops", ()))
+    updates = [node_name(name) for name in program.model.collections.get("update_ops", ())]
     loose = [name for name in updates if name in flow and name not in runs]
-    return Training(loss, targets, variables, counters, loose)
+    slots = {slot for trained in variables.values() for slot in trained.slots}
+    untrained = {n for n in runs if flow[n].op in VARIABLES} - {*variables, *counters, *slots}
+    untrained -= averages
+    statistics = [
+        node.name
+        for node in flow.in_order(runs)
+        if flow.fetchable(node)
+        and (node.name in updates or untrained.intersection(program.written_by(node)))
+    ]
+    return Training(loss, targets, variables, counters, statistics, loose)
 
 
 def _gradient(

@@ -24,6 +24,7 @@ FORWARD: list[Callable[[Divergence], Finding | None]] = [
     operations.skip_connection,
     values.rearranged,
     values.activation,
+    values.clipped,
     operations.other_operation,
     operations.other_attribute,
     operations.explicit_padding,

@@ -192,6 +192,7 @@ def reduction(evidence: Evidence, step: Step) -> Finding | None:
 def other_loss(evidence: Evidence, step: Step) -> Finding | None:
     terms, loss = _terms(evidence, step), _port_loss(evidence)
     own = getattr(loss, "__name__", type(loss).__name__)
+    own += " with other arguments" * (own in LOSSES)
     for name, arguments in LOSSES.items():
         for given in [arguments, {}] if arguments else [{}]:
             if _gives(terms, getattr(keras.losses, name)(**given)):

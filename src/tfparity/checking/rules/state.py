@@ -28,6 +28,15 @@ def averages(evidence: Evidence, step: Step) -> Finding | None:
     return Finding("state", None, cause, "use `tf.train.ExponentialMovingAverage` with TF1's decay", "weight-averaging")
 
 
+def needless_averages(evidence: Evidence) -> list[Finding]:
+    """No few steps show this: Keras puts its averages in the weights' place only later."""
+    optimizer = evidence.optimizers.optimizer
+    if optimizer.use_ema and (optimizer.ema_overwrite_frequency or not evidence.sides.shadows):
+        cause = "the port's optimizer overwrites the weights with their moving average; TF1 does not"
+        return [Finding("state", None, cause, "remove `use_ema`", "weight-averaging")]
+    return []
+
+
 def not_updated(evidence: Evidence, step: Step) -> Finding | None:
     index, ours, theirs = _first(evidence, step) or (0, np.ones(1), np.ones(1))
     if not theirs.any():

@@ -128,6 +128,9 @@ def slot_start(evidence: Evidence, step: Step) -> Finding | None:
 
 def extra_step(evidence: Evidence, step: Step) -> Finding | None:
     optimizer, sides = evidence.optimizers.optimizer, evidence.sides
+    if steps := optimizer.gradient_accumulation_steps:
+        cause = f"the port's optimizer accumulates gradients over {steps} steps, TF1's applies each"
+        return _finding(evidence, cause, "remove `gradient_accumulation_steps`")
     if optimizer.weight_decay:
         cause = f"the port's optimizer applies weight_decay {show(optimizer.weight_decay)}, unlike TF1's"
         return _finding(evidence, cause, "remove it, or match TF1's decay and the weights that it spares")

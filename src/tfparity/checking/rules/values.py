@@ -107,7 +107,7 @@ def activation(d: Divergence) -> Finding | None:
         if ours and not theirs:
             cause = f"TF1 applies {ours[0].name} to the output of LAYER, the port goes on with {d.port.story()}"
             return at_call(d, call, cause, f"apply {ours[0].spelling} there", ours[0].difference, ours[1])
-        if theirs and not ours:
+        if theirs and not ours and d.port.flow[theirs[1]].op != "Exp":
             function = theirs[0].name
             if function == "softmax" and d.port.flow.origin(name).op == "Softmax":
                 return at_call(d, call, "LAYER applies softmax twice", "remove one of them")
@@ -117,6 +117,16 @@ def activation(d: Divergence) -> Finding | None:
                 return at_call(d, call, f"{cause}: the order differs", f"apply {function} later, as TF1 does")
             logits = "loss-on-probabilities" if function in ("softmax", "sigmoid") and not d.tf1.ops else None
             return at_call(d, call, cause, f"remove the {function} activation", logits)
+    return None
+
+
+def clipped(d: Divergence) -> Finding | None:
+    for side, other, owner in [(d.tf1, d.port, "TF1"), (d.port, d.tf1, "the port")]:
+        limits = [n for n in side.telling(2) if n.op in ("Minimum", "Maximum", "ClipByValue")]
+        bounds = sorted(c for n in limits for c in map(side.flow.scalar, n.inputs) if c is not None)
+        if bounds and limits[0] is side.telling(1)[0] and "imum" not in other.story():
+            cause = f"only {owner} clips the values at {bounds} before LAYER"
+            return at_call(d, d.first, cause, "clip as TF1 does")
     return None
 
 
