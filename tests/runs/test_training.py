@@ -72,7 +72,9 @@ def test_a_recipe_in_steps_ends_inside_an_epoch_and_can_go_on(tmp_path):
 @pytest.mark.parametrize("name", [name for name, pair in PAIRS.items() if pair.convolutional])
 def test_the_smallest_images_that_are_let_through_train(tmp_path, stripes, name):
     data = DataOptions(data=stripes, image_size=[SHORTEST_CONVOLVED_SIDE] * 2)
-    assert math.isfinite(tfparity.train(name, tmp_path, api="tf1", epochs=1, data=data).test_loss)
+    result = tfparity.train(name, tmp_path, api="tf1", epochs=1, data=data)
+    assert math.isfinite(result.test_loss)
+    assert any("steps to settle" in note for note in result.notes) == ("batchnorm" in name)
 
 
 def test_a_run_is_replaced_only_when_asked(run, finished, stripes):

@@ -79,8 +79,8 @@ def _read(sheet: Sheet, numerals: Numerals, in_file: str | None, note: Note) -> 
     mark = sheet.decimal or numerals.mark or in_file
     values = numerals.readings[mark or "."]
     grouped = ambiguous & (np.abs(values) >= 1000)
-    # Semicolons hint at a country where 1.234 is over a thousand.
-    if mark is None and (grouped.any() or (ambiguous.any() and sheet.delimiter == ";")):
+    # A file without commas between its cells may come from where 1.234 is over a thousand.
+    if mark is None and (grouped.any() or (ambiguous.any() and sheet.delimiter != ",")):
         raise InputError(
             f"{sheet.cell(column, ambiguous)} may have a decimal mark or a thousands separator. "
             "Pass --decimal . or --decimal , to say which mark is the decimal one"

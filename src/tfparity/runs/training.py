@@ -9,6 +9,7 @@ from typing import Any
 
 from tfparity.data.loaded import Data
 from tfparity.data.options import DataOptions, as_options
+from tfparity.data.wording import Note
 from tfparity.errors import InputError
 from tfparity.pairs.catalogue import find_pair
 from tfparity.pairs.side import Api, open_side
@@ -21,6 +22,8 @@ from tfparity.runs.planning import Wishes, plan_new, plan_resumed
 from tfparity.runs.scoring import Evaluation, check_api, restore, score
 from tfparity.runs.watcher import Watcher, collect_notes
 from tfparity.runs.writing import replacing, write_json, write_model
+
+SETTLING_STEPS = 500  # at a momentum of 0.99, under 1% of the starting values is then left
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def train(
         with scope:
             loop = _begin(folder, own, settings, examples, last, watcher)
         loop.run()
+        _note_unsettled_statistics(loop, note)
         return _finish(loop, notes)
 
 
@@ -115,6 +119,16 @@ def _begin(
     run_folder.write_settings(own, settings)
     progress = Progress(**asdict(last.progress)) if last else Progress()
     return Loop(side, data, settings, own, watcher, progress, best)
+
+
+def _note_unsettled_statistics(loop: Loop, note: Note) -> None:
+    """Small data gives few steps, and a model that scores well only while it trains."""
+    steps, names = loop.progress.best_step or loop.progress.step, loop.side.state()
+    if steps < SETTLING_STEPS and any(name.endswith("/moving_mean") for name in names):
+        note(
+            f"batch norm's statistics need about {SETTLING_STEPS} steps to settle, and these "
+            f"weights had {steps}. If accuracy is poor, lower --batch-size or raise --epochs"
+        )
 
 
 def _finish(loop: Loop, notes: list[str]) -> Training:
