@@ -12,7 +12,9 @@ from tests.properties.bounds import UPDATES, VALUES, assert_close
 from tests.tf1_only.probe import plain_layout
 
 FILES = Path(__file__).parent / "files"
-ROWS = (3, 1, 2, 2, 1, 2)  # of each batch
+# Of each batch. One row leaves the last batch norm two values per channel, whose near-zero variance
+# magnifies rounding, so only float64 is given one.
+ROWS = {"float64": (3, 1, 2, 2, 1, 2), "float32": (4, 3, 4, 3, 4, 3)}
 CHECKPOINT_STEP = 3
 KEPT = 48  # elements of each gradient, weight and slot; the checkpoints hold all of them
 DATA_SEED = 0  # one for which rounding decides no ReLU and no pooling
@@ -35,7 +37,7 @@ def load(name):
 def start_and_batches(name, probe, dtype):
     random = np.random.RandomState(DATA_SEED)
     start = draws.state(random, probe.fresh, warm=dtype == "float32")
-    return start, [draws.batch(random, plain_layout(name), rows, dtype) for rows in ROWS]
+    return start, [draws.batch(random, plain_layout(name), rows, dtype) for rows in ROWS[dtype]]
 
 
 def record_run(name, probe, dtype):
