@@ -15,10 +15,14 @@ from pathlib import Path
 
 import tfparity
 from tests.guide.pages import ROOT, run_command
+from tfparity.checking.options import Options
+from tfparity.checking.report import Finding, Report
 from tfparity.cli.main import make_parser
 from tfparity.differences import catalogue
 
 SYMBOLS = tomllib.loads(Path(__file__).with_name("symbols.toml").read_text())
+# What a public function takes or returns, shown after it in the API's page.
+RECORDS = {"check": [Options, Report, Finding]}
 HEADS = {
     "Keras 2 habits": ("Keras 2", "Keras 3"),
     "Tutorial mistakes": ("What is meant", "What is written"),
@@ -70,10 +74,12 @@ def changes(before, after):
     fence("diff", "\n".join(difflib.unified_diff(old, new, before, after, n=0, lineterm="")))
 
 
-def terminal(command, status=0):
-    """A command and what it prints."""
+def terminal(command, status=0, last=None):
+    """A command and what it prints, or only the `last` lines of that."""
     returned, output = run_command(command)
     assert returned == status, f"`{command}` exited with {returned}:\n{output}"
+    if last:
+        output = "\n".join(["...", *output.splitlines()[-last:]])
     fence("console", "\n".join(line.rstrip() for line in f"$ {command}\n{output}".splitlines()))
 
 
@@ -121,18 +127,28 @@ def commands():
 def argument(action):
     """Written out here because `argparse`'s own layout changes with the version of Python."""
     value = action.metavar or "|".join(map(str, action.choices or [])) or action.dest.upper()
-    words = [*action.option_strings[-1:], *([] if action.nargs == 0 else [value])]
-    return [code(" ".join(words)), (action.help or "") % vars(action)]
+    words = [", ".join(action.option_strings), *([] if action.nargs == 0 else [value])]
+    return [code(" ".join(words).strip()), (action.help or "") % vars(action)]
 
 
 def api():
     for name in sorted(tfparity.__all__, key=str.lower):
         thing = getattr(tfparity, name)
         describe("##", name, thing)
+        for record in RECORDS.get(name, []):
+            fields(record)
+            print()
         members = vars(thing) if inspect.isclass(thing) else {}
         for member, method in members.items():
             if inspect.isfunction(method) and not member.startswith("_"):
                 describe("###", f"{name}.{member}", method)
+
+
+def fields(record):
+    """A dataclass's fields, with their types and comments."""
+    source = textwrap.dedent(inspect.getsource(record))
+    last = [node for node in ast.parse(source).body[0].body if isinstance(node, ast.AnnAssign)][-1]
+    fence("text", "\n".join(source.splitlines()[1 : last.end_lineno]))
 
 
 def describe(heading, name, thing):
@@ -143,7 +159,7 @@ def describe(heading, name, thing):
             for parameter in inspect.signature(thing).parameters.values()
             if parameter.name != "self"
         ]
-        call = f"tfparity.{name}{inspect.Signature(bare)}"
+        call = re.sub(r"<function .*? at \w+>", "...", f"tfparity.{name}{inspect.Signature(bare)}")
         fence("text", textwrap.fill(call, 90, subsequent_indent="    "))
         print()
     text = inspect.getdoc(thing) or ""
