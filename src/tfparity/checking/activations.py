@@ -34,7 +34,9 @@ def _sample(array: Array) -> Array:
 class Expected:
     """All of TF1's intermediate values on one batch, each with its noise floor."""
 
-    def __init__(self, sides: Sides, batch: Batch, state: Mapping[str, Array], *, training: bool) -> None:
+    def __init__(
+        self, sides: Sides, batch: Batch, state: Mapping[str, Array], *, training: bool
+    ) -> None:
         program, flow = sides.program, sides.program.flow
         self.batch, self.state, self.training, self.flow = batch, state, training, flow
         self.ends = [sides.loss] if training and sides.loss else sides.outputs
@@ -45,10 +47,14 @@ class Expected:
         names = {node.name for node in nodes}
         fetches = [node.output for node in nodes]
         fetches += sorted(
-            t for t in read - set(fetches) if node_name(t) in names and flow[t].op in ("Split", "Unpack")
+            t
+            for t in read - set(fetches)
+            if node_name(t) in names and flow[t].op in ("Split", "Unpack")
         )
         self.values = sides.run_tf1(fetches, batch, state, training=training)
-        moved = sides.run_tf1(fetches, batch, jitter(state, sides.links, ROUNDING, 0), training=training)
+        moved = sides.run_tf1(
+            fetches, batch, jitter(state, sides.links, ROUNDING, 0), training=training
+        )
         self.floors = {name: gap(value, moved.pop(name)) for name, value in self.values.items()}
         self._by_size: dict[int, list[str]] = defaultdict(list)
         self._limits, samples = {}, defaultdict(list)
@@ -82,7 +88,9 @@ class Expected:
         if found := self.twins(array.swapaxes(0, 1), among):
             return found
         for step in range(array.shape[1]):
-            if not (each := self.twins(array[:, step], among if step == array.shape[1] - 1 else None)):
+            if not (
+                each := self.twins(array[:, step], among if step == array.shape[1] - 1 else None)
+            ):
                 return []
             found += each
         return found
@@ -160,8 +168,19 @@ class Divergence:
         uses = [n for n in flow.in_order(unsound) if self._uses_kernel(n)]
         region = flow.upstream([uses[0].name], matching.sound) & unsound if uses else unsound
         ordered = flow.in_order(region)
-        roots = [n for n in ordered if not any(p.name in region for p in flow.parents(n)[: 1 if n.op == "Argument" else None])]
-        main = [n for n in roots if n.name in weighted and any(p.name in weighted & matching.live for p in flow.parents(n))]
+        roots = [
+            n
+            for n in ordered
+            if not any(
+                p.name in region for p in flow.parents(n)[: 1 if n.op == "Argument" else None]
+            )
+        ]
+        main = [
+            n
+            for n in roots
+            if n.name in weighted
+            and any(p.name in weighted & matching.live for p in flow.parents(n))
+        ]
         start = main or [n for n in roots if n.name in weighted] or roots
         ops = flow.in_order(flow.downstream(n.name for n in start) & region)[: 4 * NEARBY]
         before = [t for node in start for t in self._last_twins(node)]
@@ -173,9 +192,13 @@ class Divergence:
 
     def _uses_kernel(self, node: Node) -> bool:
         flow = self.trace.flow
-        return node.op in PRODUCTS | LOOKUPS and any(
-            parent.name not in self.matching.live for parent in flow.parents(node)
-        ) and not flow.upstream([node.name], self.matching.live - {node.name}).isdisjoint(self.trace.weight_nodes.values())
+        return (
+            node.op in PRODUCTS | LOOKUPS
+            and any(parent.name not in self.matching.live for parent in flow.parents(node))
+            and not flow.upstream([node.name], self.matching.live - {node.name}).isdisjoint(
+                self.trace.weight_nodes.values()
+            )
+        )
 
     def _last_twins(self, node: Node) -> list[str]:
         flow, twins = self.trace.flow, self.matching.twins
@@ -196,7 +219,11 @@ class Divergence:
 
         reached = flow.walk(before or self.sides.ends.inputs, on)
         ops = flow.in_order(node.name for node in reached if node.name in unsound)[: 4 * NEARBY]
-        after = [n.output for n in ops if n.output in expected.values and informative(expected.values[n.output])]
+        after = [
+            n.output
+            for n in ops
+            if n.output in expected.values and informative(expected.values[n.output])
+        ]
         return Frontier(flow, expected.values, before, ops, after[:NEARBY])
 
     @cached_property

@@ -73,14 +73,23 @@ def _id_limit(program: Program, readers: list[tuple[Node, int]]) -> int | None:
 
 def describe_input(program: Program, tensor: str) -> Source:
     dtype, shape, readers = program.dtype(tensor), program.shape(tensor), _readers(program, tensor)
-    source, kinds = Source(tensor, dtype.as_numpy_dtype, shape, "values"), {n.op for n, _ in readers}
+    source, kinds = (
+        Source(tensor, dtype.as_numpy_dtype, shape, "values"),
+        {n.op for n, _ in readers},
+    )
     limit = _id_limit(program, readers)
     casts = [n for n in program.flow.children(program.flow[tensor]) if n.op == "Cast"]
-    whole = dtype.is_integer or any(program.dtype(n.output).is_integer for n in casts if not n.caller)
+    whole = dtype.is_integer or any(
+        program.dtype(n.output).is_integer for n in casts if not n.caller
+    )
     named_length = re.search(r"(?i)len(gth)?s?(\b|_)", tensor)
     if dtype.name == "string":
         source.kind = "text"
-    elif whole and len(shape or "1") == 1 and (named_length or (kinds & LENGTH_READERS and not limit)):
+    elif (
+        whole
+        and len(shape or "1") == 1
+        and (named_length or (kinds & LENGTH_READERS and not limit))
+    ):
         source.kind, source.shape = "lengths", shape or [None]
     elif whole and limit:
         source.kind, source.limit = "ids", limit
@@ -103,7 +112,11 @@ def describe_labels(
     readers = _readers(program, tensor)
     limit = _id_limit(program, readers)
     judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
-    near = {n.op for node in judged for _, n in zip(range(12), flow.walk([node.name], flow.parents), strict=False)}
+    near = {
+        n.op
+        for node in judged
+        for _, n in zip(range(12), flow.walk([node.name], flow.parents), strict=False)
+    }
     sparse = any(node.op.startswith("SparseSoftmax") for node, _ in readers)
     if not first and dtype.is_floating:
         kind = "weights"
@@ -130,7 +143,11 @@ class Generator:
         self.inputs = inputs
         self.labels: list[Source] = []
         self.zero_is_padding = True  # it is, unless the port is told the lengths as TF1 is
-        texts = [program.flow.constant(n.output) for n in program.flow.nodes.values() if _is_vocabulary(program, n)]
+        texts = [
+            program.flow.constant(n.output)
+            for n in program.flow.nodes.values()
+            if _is_vocabulary(program, n)
+        ]
         self._words = [word for text in texts if text is not None for word in text.flat] + [b"?"]
 
     def make(self, rows: int, style: str, seed: int) -> Batch:
@@ -220,7 +237,13 @@ def read_data(
     unused = dict(data)
 
     def take(tensor: str, aliases: Sequence[str]) -> Array | None:
-        names = [tensor, node_name(tensor), *aliases[:1], node_name(tensor).split("/")[-1], *aliases]
+        names = [
+            tensor,
+            node_name(tensor),
+            *aliases[:1],
+            node_name(tensor).split("/")[-1],
+            *aliases,
+        ]
         name = next((name for name in names if name in data), None)
         unused.pop(name, None)
         return None if name is None else np.asarray(data[name])
@@ -236,8 +259,12 @@ def read_data(
             )
         arrays.append(fit(source, array))
     present = [array for array in targets if array is not None]
-    if len({len(array) if array.ndim else 0 for array in (*arrays, *present)}) > 1 or not len(arrays[0]):
-        raise InputError("the data's arrays must all have the same number of rows, and at least one")
+    if len({len(array) if array.ndim else 0 for array in (*arrays, *present)}) > 1 or not len(
+        arrays[0]
+    ):
+        raise InputError(
+            "the data's arrays must all have the same number of rows, and at least one"
+        )
     return arrays, present if len(present) == len(targets) else []
 
 
@@ -246,7 +273,10 @@ def fit(source: Source, array: Array) -> Array:
     shape = source.shape or [None] * array.ndim
     known = [size for size in shape[1:] if size]
     if array.ndim and len(known) == len(shape) - 1 and np.prod(known) == np.prod(array.shape[1:]):
-        if np.squeeze(array[:1]).shape == tuple(n for n in known if n > 1) or 2 in (array.ndim, len(shape)):
+        if np.squeeze(array[:1]).shape == tuple(n for n in known if n > 1) or 2 in (
+            array.ndim,
+            len(shape),
+        ):
             array = array.reshape(len(array), *known)
     sizes = zip(shape[1:], array.shape[1:], strict=False)
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in sizes):

@@ -91,7 +91,9 @@ def declared_signature(model: Any, sources: list[Source], keys: list[str]) -> Si
         if len(shape) == len(tensor.shape):
             source.shape = [a or b for a, b in zip(shape, tensor.shape, strict=True)]
     order = [chosen[i] for i in range(len(declared))]
-    return Signature(order, lambda x: keras.tree.pack_sequence_as(structure, x), declared, named=named)
+    return Signature(
+        order, lambda x: keras.tree.pack_sequence_as(structure, x), declared, named=named
+    )
 
 
 def _guesses(sources: list[Source], keys: list[str], keyed: bool) -> Iterator[Signature]:

@@ -75,7 +75,11 @@ def check_forward(sides: Sides) -> bool:
     for repairs in range(REPAIRS):
         divergence = locate(sides, sides.trace, failure, training=False)
         finding, repair = rules.explain_forward(divergence)
-        finding.error = failure.measure.relative(failure.measure.error) if finding.error is None else finding.error
+        finding.error = (
+            failure.measure.relative(failure.measure.error)
+            if finding.error is None
+            else finding.error
+        )
         report.layers = report.layers or outline(sides, divergence.matching, finding)
         if problems and _meets_unpaired_weight(sides, divergence, finding):
             break
@@ -104,7 +108,9 @@ def _probe(sides: Sides) -> Expected:
         expected = Expected(sides, batch, state, training=False)
         if finite(expected.values[name] for name in sides.outputs):
             return expected
-    raise InputError("the TF1 model gives NaN or infinity on every batch: pass real ones with --data")
+    raise InputError(
+        "the TF1 model gives NaN or infinity on every batch: pass real ones with --data"
+    )
 
 
 def _trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
@@ -127,7 +133,11 @@ def _has_no_inference_mode(sides: Sides) -> bool:
         return False
     by_batch = any(
         (node.op in FUSED_NORMS and node.attr["is_training"].b)
-        or (node.op == "Mean" and "moments" in node.name and 0 in np.ravel(flow.constant(node.inputs[1])))
+        or (
+            node.op == "Mean"
+            and "moments" in node.name
+            and 0 in np.ravel(flow.constant(node.inputs[1]))
+        )
         for node in nodes
     )
     return by_batch or (not sides.feeds and any(node.op in RANDOM for node in nodes))
@@ -175,7 +185,9 @@ def _choose_outputs(sides: Sides, matching: Matching) -> None:
         chosen.append(min(candidates, key=unlikeness))
     if not given:
         if len(set(chosen)) < len(chosen):
-            raise InputError(f"the port has {len(chosen)} outputs: name TF1's with --output for each")
+            raise InputError(
+                f"the port has {len(chosen)} outputs: name TF1's with --output for each"
+            )
         sides.guess(f"--output {' --output '.join(chosen)}")
         sides.outputs = chosen
 
@@ -225,6 +237,11 @@ def _meets_unpaired_weight(sides: Sides, divergence: Divergence, finding: Findin
     layers = [sides.layer_of(i) for i in range(len(sides.weights)) if i not in links]
     blamed = {finding.layer, *(call.layer.name for call in divergence.suspects[:1])}
     named = finding.cause.startswith(rules.UNKNOWN)
-    return any(use.name in first for weight in alone for use in weight.uses) or any(
-        layer is not None and layer.name in (blamed if named else {finding.layer}) for layer in layers
-    ) or (named and bool(alone) and not layers)
+    return (
+        any(use.name in first for weight in alone for use in weight.uses)
+        or any(
+            layer is not None and layer.name in (blamed if named else {finding.layer})
+            for layer in layers
+        )
+        or (named and bool(alone) and not layers)
+    )

@@ -74,7 +74,12 @@ def plain_links(flow: Flow, index: int, ported: Weight, original: Weight) -> lis
     if reshapes(original.shape, shape):
         note = "" if original.shape == shape else f"reshaped from {list(original.shape)}"
         links.append(Link(index, [original], lambda x: x[0].reshape(shape), note))
-    if len(original.shape) == 2 and original.shape[::-1] == shape and original.anchor and min(shape) > 1:
+    if (
+        len(original.shape) == 2
+        and original.shape[::-1] == shape
+        and original.anchor
+        and min(shape) > 1
+    ):
         turned = Link(index, [original], lambda x: x[0].T, "transposed")
         links.insert(0 if original.transposed != ported.transposed else len(links), turned)
     if len(original.parts) > 1 and links:
@@ -118,13 +123,17 @@ class Cell:
 def find_cells(layers: Sequence[Any], weights: Sequence[Any]) -> list[tuple[Any, Cell]]:
     index, cells = {id(weight): i for i, weight in enumerate(weights)}, []
     for layer in layers:
-        kernel, recurrent, bias = (vars(layer).get(n) for n in ("kernel", "recurrent_kernel", "bias"))
+        kernel, recurrent, bias = (
+            vars(layer).get(n) for n in ("kernel", "recurrent_kernel", "bias")
+        )
         if id(kernel) in index and id(recurrent) in index and len(layer.kernel.shape) == 2:
             units, columns = layer.recurrent_kernel.shape
             if columns in (units, 3 * units, 4 * units):
                 numbers = index[id(kernel)], index[id(recurrent)], index.get(id(bias))
                 two = bias is not None and len(bias.shape) == 2
-                cells.append((layer, Cell(*numbers, layer.kernel.shape[0], units, columns // units, two)))
+                cells.append(
+                    (layer, Cell(*numbers, layer.kernel.shape[0], units, columns // units, two))
+                )
     return cells
 
 
@@ -171,5 +180,3 @@ def gate_orders(flow: Flow, cell: Cell, kernel: Weight) -> tuple[list[str], floa
             usual = {"2": "ifco", "3": "ifoc"}.get(node.inputs[0][-1], usual)
     others = ["".join(order) for order in itertools.permutations("icfo")]
     return [usual, *(order for order in others if order != usual)], forget_bias
-
-

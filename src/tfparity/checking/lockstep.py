@@ -94,7 +94,12 @@ def _runs(sides: Sides, optimizers: Optimizers) -> Iterator[Run]:
         # From zero, a moving variance shows exactly what one batch adds to it.
         if weight.role in ("mean", "variance") and weight.parts[0] in optimizers.stepper.statistics:
             changed |= {part: np.zeros_like(changed[part]) for part in weight.parts}
-    yield Run("a fresh optimizer", optimizers.start_fresh(changed), SCALES, ("normal", "uniform", "normal"))
+    yield Run(
+        "a fresh optimizer",
+        optimizers.start_fresh(changed),
+        SCALES,
+        ("normal", "uniform", "normal"),
+    )
     count = sides.options.steps or (1 if sides.large else 3)
     yield Run("the saved state", optimizers.resume(sides.state), (1.0,) * count, ("uniform",), True)
     if (step := optimizers.steepest_change) is not None:
@@ -113,13 +118,19 @@ def _steps(sides: Sides, stepper: Stepper, optimizers: Optimizers) -> Iterator[t
             step = stepper.step(batch, state, scale)
             if step is None:
                 continue
-            _retry(stepper, step, [s for s in NOISY if s not in confirmed and not confirmed - {"state", "update"}])
+            _retry(
+                stepper,
+                step,
+                [s for s in NOISY if s not in confirmed and not confirmed - {"state", "update"}],
+            )
             optimizers.compare_averages(step)
             for stage, measures in step.measures.items():
                 record(sides, stage, len(_numbers(sides, stage)) + 1, measures)
             failing = {stage for stage in step.measures if step.failing(stage)}
             kept = run.moves_on
-            state = {k: v if kept or k not in parts else state[k] for k, v in step.after.items()} or state
+            state = {
+                k: v if kept or k not in parts else state[k] for k, v in step.after.items()
+            } or state
             if not failing - confirmed:
                 step.forget_arrays()
             confirmed |= failing
@@ -154,7 +165,9 @@ def _explain(sides: Sides, evidence: Evidence) -> None:
         measure = step.measures[stage][step.failing(stage)[0]]
         divergence = locate(sides, trace, Failure(step.batch, step.state, measure), training=True)
         inside = not set(trace.outputs) <= divergence.matching.twins.keys() and any(
-            node.name in trace.flow.upstream(trace.outputs) and trace.maker(node) and node.op not in ("Softmax", "Sigmoid")
+            node.name in trace.flow.upstream(trace.outputs)
+            and trace.maker(node)
+            and node.op not in ("Softmax", "Sigmoid")
             for node in divergence.port.ops
         )
         if stage == "forward" or (inside and not evidence.stepper.outputs):
@@ -175,7 +188,7 @@ def _explain(sides: Sides, evidence: Evidence) -> None:
     ):
         found = [rules.explain("update", evidence, step)]
         report.findings += [f for f in found if not (earlier and f.cause.startswith(rules.UNKNOWN))]
-    if (step := evidence.first_failure("state")) and not any(f.stage == "forward" and f.cause.startswith("in training") for f in report.findings):
+    if (step := evidence.first_failure("state")) and not any(
+        f.stage == "forward" and f.cause.startswith("in training") for f in report.findings
+    ):
         report.findings.append(rules.explain("state", evidence, step))
-
-

@@ -37,7 +37,16 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
         if site in flow
         and any(
             node.op in ("Less", "LessEqual")
-            for node in flow.walk([site], lambda n: flow.children(n) if n.name == site or n.op in COPIES | {"Mul", "Add", "AddV2"} and "random_uniform" in n.name else [])
+            for node in flow.walk(
+                [site],
+                lambda n: (
+                    flow.children(n)
+                    if n.name == site
+                    or (n.op in COPIES | {"Mul", "Add", "AddV2"}
+                    and "random_uniform" in n.name)
+                    else []
+                ),
+            )
         )
     }
     in_loop = any(site in flow and flow.in_loop(flow[site]) for site in ours.drawn)
@@ -58,9 +67,15 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
     counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
     if counts[0] == counts[1]:
         return []
-    recurrent = [layer for layer, _ in sides.port.layers() if getattr(layer, "dropout", 0) or getattr(layer, "recurrent_dropout", 0)]
+    recurrent = [
+        layer
+        for layer, _ in sides.port.layers()
+        if getattr(layer, "dropout", 0) or getattr(layer, "recurrent_dropout", 0)
+    ]
     layer = next((layer for layer in recurrent if hasattr(layer, "cell")), None)
-    cause = f"in training, dropout draws {counts[0]} numbers a batch in TF1 and {counts[1]} in the port"
+    cause = (
+        f"in training, dropout draws {counts[0]} numbers a batch in TF1 and {counts[1]} in the port"
+    )
     if layer and counts[0] > counts[1]:
         return [
             Finding(
@@ -73,7 +88,14 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
             )
         ]
     name = next((x.name for x, _ in sides.port.layers() if "Dropout" in type(x).__name__), None)
-    return [Finding("forward", name, f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`")]
+    return [
+        Finding(
+            "forward",
+            name,
+            f"{cause}: a mask is shared along other axes",
+            "give it TF1's `noise_shape`",
+        )
+    ]
 
 
 def _effective_draws(noise: Noise, loss: Callable[[], Any]) -> int:

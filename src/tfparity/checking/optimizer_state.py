@@ -37,7 +37,11 @@ def keras_slots(optimizer: Any, weights: Sequence[Any]) -> dict[int, list[Any]]:
         items = list(value.values()) if isinstance(value, dict) else value
         if isinstance(items, list | tuple):
             if [tuple(getattr(item, "shape", [None])) for item in items] == shapes:
-                owner |= {id(item): index[id(w)] for item, w in zip(items, trained, strict=True) if id(w) in index}
+                owner |= {
+                    id(item): index[id(w)]
+                    for item, w in zip(items, trained, strict=True)
+                    if id(w) in index
+                }
             queue += [item for item in items if isinstance(item, list | tuple | dict)]
     # The others at least name a slot after its weight.
     for variable in (variable for variable in own if id(variable) not in owner):
@@ -74,7 +78,10 @@ def learn_rules(tf1: list[Array], port: list[Array], rate: float) -> list[SlotRu
             continue
         factor = float(ours @ theirs / (ours @ ours))
         misfit = norm(theirs - factor * ours) / norm(theirs)
-        scales = {power: abs(np.log(abs(factor) / rate**power)) for power in ((0, 1, -1) if rate > 0 else (0,))}
+        scales = {
+            power: abs(np.log(abs(factor) / rate**power))
+            for power in ((0, 1, -1) if rate > 0 else (0,))
+        }
         power = min(scales, key=lambda power: scales[power] + 1e-3 * abs(power))
         if scales[power] > 0.01:  # a setting differs: take the usual form
             power = int(factor < 0)

@@ -78,18 +78,28 @@ class Optimizers:
         groups: dict[tuple[int, int], list[tuple[Any, ...]]] = {}
         for link in sorted(sides.links, key=lambda link: link.parts[0] in step.rows):
             ours = optimizer_state.slot_values(link, self.tf1_slots, step.after)
-            theirs = [np.asarray(variable.value.read_value()) for variable in self.slots.get(link.index, ())]
+            theirs = [
+                np.asarray(variable.value.read_value())
+                for variable in self.slots.get(link.index, ())
+            ]
             if ours and theirs:
-                arrays = [[a.ravel()[:: a.size // 500 + 1] for a in side] for side in (ours, theirs)]
+                arrays = [
+                    [a.ravel()[:: a.size // 500 + 1] for a in side] for side in (ours, theirs)
+                ]
                 groups.setdefault((len(ours), len(theirs)), []).append((link.index, *arrays))
         for members in groups.values():
             indices, *both = zip(*members, strict=True)
-            ours, theirs = ([np.concatenate(slot) for slot in zip(*side, strict=True)] for side in both)
+            ours, theirs = (
+                [np.concatenate(slot) for slot in zip(*side, strict=True)] for side in both
+            )
             learnt = optimizer_state.learn_rules(ours, theirs, rate_at(self.optimizer, 0))
             self.rules |= dict.fromkeys(indices, learnt)
 
     def _at_step(self, state: State, step: int) -> State:
-        changed = {name: np.asarray(np.float32(beta) ** (step + 1), state[name].dtype) for name, beta in self.powers.items()}
+        changed = {
+            name: np.asarray(np.float32(beta) ** (step + 1), state[name].dtype)
+            for name, beta in self.powers.items()
+        }
         if self.counter and self.pace:
             changed[self.counter] = np.asarray(step * self.pace, state[self.counter].dtype)
         return state | changed
@@ -108,7 +118,9 @@ class Optimizers:
         self.optimizer._iterations.assign(self.count)
         rate = rate_at(self.optimizer, max(self.count - 1, 0))
         for index, rules in self.rules.items():
-            values = optimizer_state.slot_values(self.sides.pairing.links[index], self.tf1_slots, state)
+            values = optimizer_state.slot_values(
+                self.sides.pairing.links[index], self.tf1_slots, state
+            )
             optimizer_state.assign_slots(self.slots[index], values, rules, rate)
         for index, average in self._averages().items():
             average.assign(self._tf1_average(index, state))
@@ -119,9 +131,17 @@ class Optimizers:
         if not self.optimizer.use_ema:
             return {}
         index = {id(weight): i for i, weight in enumerate(self.sides.weights)}
-        pairs = zip(self.optimizer._trainable_variables, self.optimizer._model_variables_moving_average, strict=True)
+        pairs = zip(
+            self.optimizer._trainable_variables,
+            self.optimizer._model_variables_moving_average,
+            strict=True,
+        )
         links, shadows = self.sides.pairing.links, self.sides.shadows
-        found = {index[id(weight)]: average for weight, average in pairs if index.get(id(weight)) in links}
+        found = {
+            index[id(weight)]: average
+            for weight, average in pairs
+            if index.get(id(weight)) in links
+        }
         return {i: average for i, average in found.items() if set(links[i].parts) <= shadows.keys()}
 
     def _tf1_average(self, index: int, state: State) -> Any:
@@ -138,7 +158,9 @@ class Optimizers:
     def tf1_rate(self, step: int) -> float:
         assert self.training is not None
         tensor, sides = self.training.main.settings["learning_rate"], self.sides
-        return float(sides.program.run([tensor], self.feeds, self._at_step(sides.state, step))[tensor])
+        return float(
+            sides.program.run([tensor], self.feeds, self._at_step(sides.state, step))[tensor]
+        )
 
     @cached_property
     def rates(self) -> dict[int, tuple[float, float]]:
@@ -146,21 +168,41 @@ class Optimizers:
         if self.training is None or "learning_rate" not in self.settings:
             return {}
         flow = self.sides.program.flow
-        inputs = [flow[name] for name in flow.upstream([self.training.main.settings["learning_rate"]])]
+        inputs = [
+            flow[name] for name in flow.upstream([self.training.main.settings["learning_rate"]])
+        ]
         schedule = getattr(self.optimizer._learning_rate, "get_config", dict)()
         if not schedule and not any(node.name == self.counter for node in inputs):
             return {0: (self.settings["learning_rate"], rate_at(self.optimizer, 0))}
         # A schedule turns at the numbers that it is made of.
-        numbers = [n for node in inputs if (value := flow.constant(node.output)) is not None and value.dtype.kind in "if" for n in value.flat[:50]]
-        numbers += [n for value in schedule.values() for n in np.ravel(value) if isinstance(n, np.number)]
-        turns = {int(n) // max(self.pace, 1) + d for n in numbers if 1 <= n < HORIZON for d in (-1, 0, 1, 2)}
+        numbers = [
+            n
+            for node in inputs
+            if (value := flow.constant(node.output)) is not None and value.dtype.kind in "if"
+            for n in value.flat[:50]
+        ]
+        numbers += [
+            n for value in schedule.values() for n in np.ravel(value) if isinstance(n, np.number)
+        ]
+        turns = {
+            int(n) // max(self.pace, 1) + d
+            for n in numbers
+            if 1 <= n < HORIZON
+            for d in (-1, 0, 1, 2)
+        }
         steps = {*range(8), self.count, *turns, *np.geomspace(8, HORIZON, 30).astype(int).tolist()}
-        return {step: (self.tf1_rate(step), rate_at(self.optimizer, step)) for step in sorted(steps) if step >= 0}
+        return {
+            step: (self.tf1_rate(step), rate_at(self.optimizer, step))
+            for step in sorted(steps)
+            if step >= 0
+        }
 
     @cached_property
     def rate_mismatch(self) -> int | None:
         """The first step at which the two schedules have another shape."""
-        tops = [max((pair[side] for pair in self.rates.values()), default=0) or 1 for side in (0, 1)]
+        tops = [
+            max((pair[side] for pair in self.rates.values()), default=0) or 1 for side in (0, 1)
+        ]
         for step, (ours, theirs) in self.rates.items():
             if not math.isclose(ours / tops[0], theirs / tops[1], rel_tol=1e-3, abs_tol=1e-6):
                 return step

@@ -40,7 +40,11 @@ def outline(sides: Sides, matching: Matching, finding: Finding | None) -> list[L
         if name is None or row.status in ("diverges", "downstream"):
             continue
         value, twins = matching.result[name], matching.twins.get(name)
-        sound = finding is None or node_name(name) in matching.sound or node_name(name) not in matching.live
+        sound = (
+            finding is None
+            or node_name(name) in matching.sound
+            or node_name(name) not in matching.live
+        )
         row.status = "agrees" if twins else "unmatched" if sound else "downstream"
         row.source = row.source or call.line
         twin = twins[0] if twins else None if sound else expected.nearest(value)

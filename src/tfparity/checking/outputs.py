@@ -17,7 +17,10 @@ class Outputs:
         self.pairs = list(zip(sides.outputs, trace.outputs, strict=True))
         self.logits = []
         for ours, theirs in self.pairs:
-            a, b = sides.program.flow.origin(ours, COPIES | RESHAPES), trace.flow.origin(theirs, COPIES | RESHAPES)
+            a, b = (
+                sides.program.flow.origin(ours, COPIES | RESHAPES),
+                trace.flow.origin(theirs, COPIES | RESHAPES),
+            )
             if a.op == b.op and a.op in HEADS and not b.caller and sides.program.flow.fetchable(a):
                 self.logits.append((a.inputs[0], b.inputs[0], a.op != "Sigmoid"))
         self.fetches = [pair[0] for pair in (*self.pairs, *self.logits)]
@@ -28,4 +31,3 @@ class Outputs:
             logits = np.maximum(values[str(names[side])], -1e4)  # masked logits are any huge value
             found.append(logits - logits.max(-1, keepdims=True) if shiftable else logits)
         return found
-

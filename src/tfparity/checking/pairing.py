@@ -113,7 +113,9 @@ class Pairer:
         cost += 10 * _distance(self._parents(weight), original.parents)
         cost += 2 * (weight.shape != original.shape) + 5 * (not original.required)
         if names:
-            differing = (weight.landmarks - original.landmarks) + (original.landmarks - weight.landmarks)
+            differing = (weight.landmarks - original.landmarks) + (
+                original.landmarks - weight.landmarks
+            )
             cost += 0.3 * len(differing) + 0.5 * (weight.children != original.children)
             cost += 0.2 * _distance(_words(self.paths[int(weight.name)]), _words(original.name))
             cost += 0.05 * min(abs(weight.depth - original.depth), 20)

@@ -64,14 +64,26 @@ def _input_orders(sides: Sides) -> Iterator[list[int]]:
 
 
 def _trials(sides: Sides, matching: Matching) -> Iterator[Trial]:
-    order, choices, pairing, flow = sides.signature.order, sides.choices, sides.pairing, sides.trace.flow
+    order, choices, pairing, flow = (
+        sides.signature.order,
+        sides.choices,
+        sides.pairing,
+        sides.trace.flow,
+    )
     for other in _input_orders(sides):
         yield other, Choices()
     unsound = flow.in_order(matching.live - matching.sound)
     edge = [n.name for n in unsound if any(p.name in matching.sound for p in flow.parents(n))]
     # The doubtful weights nearest to the edge, upstream of it or just beyond.
     near = {node.name: i for i, node in enumerate(flow.walk(edge, flow.parents))}
-    first_use = min((w.position for w in sides.ported if w.anchor and w.uses and w.uses[0].name not in matching.sound), default=0)
+    first_use = min(
+        (
+            w.position
+            for w in sides.ported
+            if w.anchor and w.uses and w.uses[0].name not in matching.sound
+        ),
+        default=0,
+    )
     ranked = sorted(
         (near.get(weight.uses[0].name, 0), int(weight.name))
         for weight in sides.ported
@@ -82,12 +94,23 @@ def _trials(sides: Sides, matching: Matching) -> Iterator[Trial]:
         rivals = pairing.rivals.get(index, [])
         if len(rivals) > 1 and frozenset(rivals) not in seen:
             seen.add(frozenset(rivals))
-            holders = [i for i in pairing.rivals if i in pairing.links and pairing.links[i].originals[0].name in rivals]
+            holders = [
+                i
+                for i in pairing.rivals
+                if i in pairing.links and pairing.links[i].originals[0].name in rivals
+            ]
             now = [pairing.links[i].originals[0].name for i in holders]
             # Choices made further on followed from this one, and are made afresh.
-            earlier = {i: n for i, n in choices.partner.items() if sides.ported[i].uses[0].name in matching.sound}
+            earlier = {
+                i: n
+                for i, n in choices.partner.items()
+                if sides.ported[i].uses[0].name in matching.sound
+            }
             for names in _orders(now + [name for name in rivals if name not in now]):
-                yield order, Choices(earlier | dict(zip(holders, names, strict=False)), choices.layout)
+                yield (
+                    order,
+                    Choices(earlier | dict(zip(holders, names, strict=False)), choices.layout),
+                )
         if sides.ported[index].uses[0].name not in matching.sound or index in sides.pairer.cells:
             for layout in range(pairing.layouts.get(index, 1)):
                 if layout != choices.layout.get(index, 0):

@@ -70,7 +70,9 @@ class Sides:
         if not self.ends.outputs or not self.ends.inputs:
             refused = next(iter(endpoints.refusals(program)), None)
             why = f" that can be run: it has {refused}" if refused else ""
-            raise InputError(f"found no prediction in the TF1 graph{why}. Pass --input and --output")
+            raise InputError(
+                f"found no prediction in the TF1 graph{why}. Pass --input and --output"
+            )
         self.outputs = list(self.ends.outputs)
         for tensor in endpoints.placeholders(program, self.outputs)[0]:
             if tensor not in (*self.ends.inputs, *fed):
@@ -90,7 +92,9 @@ class Sides:
             self.guess(f"--input {' --input '.join(self.ends.inputs)}")
         guessed, unknown = modes.complete_feeds(program, self.outputs, self.feeds, training=False)
         if unknown:
-            raise InputError(f"the graph does not say what {unknown[0]} is: pass --feed {unknown[0]}=VALUE")
+            raise InputError(
+                f"the graph does not say what {unknown[0]} is: pass --feed {unknown[0]}=VALUE"
+            )
         self.given_feeds, self.feeds = self.feeds, guessed | self.feeds
         for tensor, value in guessed.items():
             self.guess(f"--feed {tensor}={value}")
@@ -108,14 +112,20 @@ class Sides:
             program.flow, program.model.values, ends.inputs, self.outputs
         )
         known = {weight.name for weight in self.originals}
-        for weight in weights.graph_weights(program.flow, program.model.values, sources, fetches)[0] if trains else ():
+        for weight in (
+            weights.graph_weights(program.flow, program.model.values, sources, fetches)[0]
+            if trains
+            else ()
+        ):
             if weight.name not in known and weight.required and weight.uses:
                 weight.only_in_training = True
                 self.originals.append(weight)
         self.state: State = {**constants, **program.model.values}
         for part in (part for weight in self.originals for part in weight.parts):
             if part not in self.state and program.flow[part].op in VARIABLES:
-                raise InputError(f"the graph and the checkpoint are mismatched: no value for {part}")
+                raise InputError(
+                    f"the graph and the checkpoint are mismatched: no value for {part}"
+                )
         self.shadows = training.shadows(program.model.values)
         self.state |= averaged(self.state, self.shadows, self.options.ema)
         self.large = sum(math.prod(weight.shape) for weight in self.originals) > LARGE
@@ -165,7 +175,9 @@ class Sides:
         inputs, labels = self.data
         chosen = np.arange(number * rows, (number + 1) * rows) % len(inputs[0])
         made = self.generator.make_labels(rows, number) if not labels else []
-        typed = [batches.fit(s, y[chosen]) for s, y in zip(self.generator.labels, labels, strict=False)]
+        typed = [
+            batches.fit(s, y[chosen]) for s, y in zip(self.generator.labels, labels, strict=False)
+        ]
         inputs = [x[chosen] for x in inputs]
         lengths = [x for s, x in zip(self.sources, inputs, strict=True) if s.kind == "lengths"]
         return Batch(inputs, typed or made, number, next(iter(lengths), None))
@@ -174,7 +186,9 @@ class Sides:
         def step(tensors: list[Any]) -> Any:
             return self.signature.call(self.port.model, tensors, training=self.forward_in_training)
 
-        trace = Trace(self.port, step, self.signature.select(self.batch(0).inputs), "calling the port")
+        trace = Trace(
+            self.port, step, self.signature.select(self.batch(0).inputs), "calling the port"
+        )
         self.any_rows &= trace.any_rows
         if not trace.outputs:
             raise InputError("the port returns no tensor")
@@ -184,7 +198,9 @@ class Sides:
         model, trace = self.port.model, self.trace
         self.weights, self.owners = model.weights, self.port.owners()
         self.ported = [
-            weights.Weight(str(i), tuple(w.shape), [trace.weight_nodes[i]] if i in trace.weight_nodes else [])
+            weights.Weight(
+                str(i), tuple(w.shape), [trace.weight_nodes[i]] if i in trace.weight_nodes else []
+            )
             for i, w in enumerate(self.weights)
         ]
         for weight, variable in zip(self.ported, self.weights, strict=True):
@@ -215,7 +231,9 @@ class Sides:
         for link in self.links:
             made_of = [link, *(state[part] for part in link.parts)]
             before = self._loaded.get(link.index, [])
-            if len(before) != len(made_of) or any(a is not b for a, b in zip(before, made_of, strict=True)):
+            if len(before) != len(made_of) or any(
+                a is not b for a, b in zip(before, made_of, strict=True)
+            ):
                 variable = self.weights[link.index].value
                 variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
                 self._loaded[link.index] = made_of

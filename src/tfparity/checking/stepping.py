@@ -73,9 +73,15 @@ class Stepper:
         uses = {use.name for weight in sides.originals for use in weight.uses if weight.anchor}
         shared = uses & in_output <= in_loss and len(trace.outputs) == len(sides.outputs)
         self.outputs = Outputs(sides, trace) if shared else None
-        updates = [*sides.training.statistics, *sides.training.loose_updates] if sides.training else []
-        written = {v for n in flow.needed([self.loss, *updates]) for v in sides.program.written_by(flow[n])}
-        self.statistics = (written & (in_loss | in_output)) - self.trained.keys()  # untrained weights that move
+        updates = (
+            [*sides.training.statistics, *sides.training.loose_updates] if sides.training else []
+        )
+        written = {
+            v for n in flow.needed([self.loss, *updates]) for v in sides.program.written_by(flow[n])
+        }
+        self.statistics = (
+            written & (in_loss | in_output)
+        ) - self.trained.keys()  # untrained weights that move
         weights = {id(weight.value) for weight in sides.weights}
         model = sides.port.model
         known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
@@ -94,7 +100,10 @@ class Stepper:
         sides = self.sides
         result = sides.run_port(self.trace, batch, state, scale)
         gradients = {i: np.asarray(tf.convert_to_tensor(g)) for i, g in result.gradients.items()}
-        weights = {link.index: np.asarray(sides.weights[link.index].value.read_value()) for link in sides.links}
+        weights = {
+            link.index: np.asarray(sides.weights[link.index].value.read_value())
+            for link in sides.links
+        }
         outputs = self.outputs.of(result, 1) if self.outputs else []
         return Values(outputs, result[str(self.trace.loss)], gradients, weights)
 
@@ -119,7 +128,9 @@ class Stepper:
         np.add.at(dense, values[trained.indices], values[trained.gradient])
         return dense
 
-    def step(self, batch: Batch, state: State, scale: float = 1.0, *, judged: bool = True) -> Step | None:
+    def step(
+        self, batch: Batch, state: State, scale: float = 1.0, *, judged: bool = True
+    ) -> Step | None:
         """None where TF1 itself gives NaN. The port's optimizer is left as the step leaves it."""
         tf1, raw = self.run_tf1(batch, state)
         if not finite([tf1.loss, *tf1.outputs, *tf1.gradients.values()]):
@@ -180,7 +191,9 @@ class Stepper:
             return
         measures["gradients"], measures["update"], measures["state"] = {}, {}, {}
         sizes = {index: norm(gradient) for index, gradient in tf1.gradients.items()}
-        typical = math.sqrt(sum(s**2 for s in sizes.values()) / max(sum(g.size for g in tf1.gradients.values()), 1))
+        typical = math.sqrt(
+            sum(s**2 for s in sizes.values()) / max(sum(g.size for g in tf1.gradients.values()), 1)
+        )
         for link in self.sides.links:
             index = link.index
             ours, theirs = tf1.gradients.get(index), port.gradients.get(index)
@@ -188,7 +201,9 @@ class Stepper:
                 # The norm of the whole tensor, in which one ReLU that changes sides counts least.
                 difference = ours - theirs
                 slack = SLACK["gradients"] * (sizes[index] + 0.01 * typical * math.sqrt(ours.size))
-                measures["gradients"][index] = Measure(norm(difference), sizes[index], slack, 0, peak(difference))
+                measures["gradients"][index] = Measure(
+                    norm(difference), sizes[index], slack, 0, peak(difference)
+                )
                 measures["update"][index] = self._change(step, index, "update")
             elif ours is None and theirs is None:
                 measures["state"][index] = self._change(step, index, "state")
@@ -197,7 +212,11 @@ class Stepper:
 
     def _change(self, step: Step, index: int, stage: Stage) -> Measure:
         link = self.sides.pairing.links[index]
-        before, ours, theirs = link.value(step.state), step.tf1.weights[index], step.port.weights[index]
+        before, ours, theirs = (
+            link.value(step.state),
+            step.tf1.weights[index],
+            step.port.weights[index],
+        )
         size, error = peak(ours - before), np.abs(ours - theirs)
         rounding = ULPS * (np.abs(before) + (0 if link.offset is None else np.abs(link.offset)))
         beyond = float(np.max(error - rounding, initial=0))
@@ -209,7 +228,9 @@ class Stepper:
         for i, measure in step.measures["forward"].items():
             outputs = (side.outputs[i] for side in (step.tf1, tf1, step.port, port))
             measure.floor = noise_floor(*outputs)
-        step.measures["loss"][0].floor = noise_floor(step.tf1.loss, tf1.loss, step.port.loss, port.loss)
+        step.measures["loss"][0].floor = noise_floor(
+            step.tf1.loss, tf1.loss, step.port.loss, port.loss
+        )
         for i, measure in step.measures.get("gradients", {}).items():
             if i in tf1.gradients and i in port.gradients:
                 ours = norm(tf1.gradients[i] - step.tf1.gradients[i])
@@ -217,5 +238,8 @@ class Stepper:
                 measure.floor = ours + min(theirs, 100 * ours + measure.slack)
         for i, measure in step.measures.get("state", {}).items():
             link = self.sides.pairing.links[i]
-            changes = step.port.weights[i] - link.value(step.state), port.weights[i] - link.value(moved)
+            changes = (
+                step.port.weights[i] - link.value(step.state),
+                port.weights[i] - link.value(moved),
+            )
             measure.floor = gap(*changes)

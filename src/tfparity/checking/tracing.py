@@ -60,7 +60,8 @@ class Trace:
     def _trace(self, examples: list[Array], *, any_rows: bool) -> None:
         self.any_rows = any_rows
         specs = [
-            tf.TensorSpec((None, *x.shape[1:]) if any_rows else x.shape, _dtype(x)) for x in examples
+            tf.TensorSpec((None, *x.shape[1:]) if any_rows else x.shape, _dtype(x))
+            for x in examples
         ]
         step = self._step if any_rows else tf.autograph.to_graph(_call)
         body = partial(self._body, self._step if any_rows else partial(step, self._step))
@@ -102,7 +103,9 @@ class Trace:
         model, differentiate = self.port.model, tf.GradientTape.gradient
 
         def gradient(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
-            return self._on_gradient(target, sources, differentiate(tape, target, sources, *args, **kwargs))
+            return self._on_gradient(
+                target, sources, differentiate(tape, target, sources, *args, **kwargs)
+            )
 
         with ExitStack() as stack:
             stack.enter_context(mock.patch.object(tf.GradientTape, "gradient", gradient))
@@ -157,7 +160,9 @@ class Trace:
         weights = self.port.model.weights
         indices = {id(form): i for i, w in enumerate(weights) for form in (w, w.value)}
         flat = []
-        for source, gradient in zip(tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True):
+        for source, gradient in zip(
+            tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True
+        ):
             if id(source) in indices and gradient is not None:
                 if self.loss is None:
                     self.loss = tf.add_n([tf.reduce_sum(t) for t in tf.nest.flatten(target)]).name

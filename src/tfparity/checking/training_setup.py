@@ -54,23 +54,35 @@ def _bind_inputs(sides: Sides) -> None:
 
 def _bind_labels(sides: Sides, loss: str) -> None:
     program, batch = sides.program, sides.batch(0)
-    tensors = [t for t in sides.ends.labels if t not in (*sides.ends.inputs, *sides.training_inputs)]
+    tensors = [
+        t for t in sides.ends.labels if t not in (*sides.ends.inputs, *sides.training_inputs)
+    ]
     values = sides.run_tf1(sides.outputs, batch, sides.state, training=False)
     one_each = len(tensors) == len(sides.outputs) > 1
     if one_each and sides.options.labels is None:
         tensors = [_label_for(sides, output, tensors) for output in sides.outputs]
     elif sides.options.labels is None:
-        tensors.sort(key=lambda t: program.dtype(t).is_floating and any(w in t.lower() for w in ("weight", "mask")))
+        tensors.sort(
+            key=lambda t: (
+                program.dtype(t).is_floating and any(w in t.lower() for w in ("weight", "mask"))
+            )
+        )
     if len(set(tensors)) > max(len(sides.outputs), 2) or len(set(tensors)) < len(tensors):
         raise InputError(f"the loss reads {', '.join(tensors)}: name the labels with --labels")
     sides.generator.labels = [
         batches.describe_labels(
-            program, tensor, loss, values[sides.outputs[i * one_each]].shape, first=one_each or not i
+            program,
+            tensor,
+            loss,
+            values[sides.outputs[i * one_each]].shape,
+            first=one_each or not i,
         )
         for i, tensor in enumerate(tensors)
     ]
     if sides.options.labels is None:
-        sides.guess(f"--labels {' --labels '.join(tensors) or f'{sides.ends.inputs[0]} (the input)'}")
+        sides.guess(
+            f"--labels {' --labels '.join(tensors) or f'{sides.ends.inputs[0]} (the input)'}"
+        )
 
 
 def _label_for(sides: Sides, output: str, labels: list[str]) -> str:
@@ -78,7 +90,12 @@ def _label_for(sides: Sides, output: str, labels: list[str]) -> str:
     flow = sides.program.flow
     reach = {label: flow.downstream([label]) for label in labels}
     start = [output, *flow[output].inputs[:1]]
-    meetings = (label for node in flow.walk(start, flow.children) for label in labels if node.name in reach[label])
+    meetings = (
+        label
+        for node in flow.walk(start, flow.children)
+        for label in labels
+        if node.name in reach[label]
+    )
     return next(meetings, labels[0])
 
 
@@ -99,7 +116,11 @@ def _complete_feeds(sides: Sides, loss: str) -> None:
 def _suggestion(sides: Sides, tensor: str) -> str:
     program, model = sides.program, sides.port.model
     if sets_dropout(program.flow, program.flow[tensor]):
-        rates = {layer.rate for layer in sublayers(model, recursive=True) if isinstance(layer, keras.layers.Dropout)}
+        rates = {
+            layer.rate
+            for layer in sublayers(model, recursive=True)
+            if isinstance(layer, keras.layers.Dropout)
+        }
         if len(rates) == 1:
             rate = rates.pop()
             return f"VALUE (the port acts as {1 - rate if modes.without_dropout(program, tensor) else rate:g})"
@@ -113,12 +134,21 @@ def _decide_on_loose_updates(sides: Sides) -> None:
         return
     flow = program.flow
     reads = set(placeholders(program, [str(sides.loss)])[0])
-    training.loose_updates = [n for n in training.loose_updates if set(placeholders(program, [n])[0]) <= reads]
-    moving = {v for name in flow.needed(training.loose_updates) for v in program.written_by(flow[name])}
+    training.loose_updates = [
+        n for n in training.loose_updates if set(placeholders(program, [n])[0]) <= reads
+    ]
+    moving = {
+        v for name in flow.needed(training.loose_updates) for v in program.written_by(flow[name])
+    }
     state = sides.state
     untouched = all(np.isin(state[name], (0, 1)).all() for name in moving)
-    own = [*training.counters, *(slot for each in training.variables.values() for slot in each.slots)]
-    starts = program.initial_values([*own[:4], *(n for n in training.variables if state[n].ndim < 2)])
+    own = [
+        *training.counters,
+        *(slot for each in training.variables.values() for slot in each.slots),
+    ]
+    starts = program.initial_values(
+        [*own[:4], *(n for n in training.variables if state[n].ndim < 2)]
+    )
     has_trained = any(
         not np.ptp(start) and not np.array_equal(start, state.get(name, start))
         for name, start in starts.items()

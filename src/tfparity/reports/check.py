@@ -42,10 +42,17 @@ def _sections(report: Report) -> Iterator[RenderableType]:
 
 
 def _tree(report: Report) -> Tree:
-    branches = [Tree(Text("Layers, with TF1's weights and the error of each output", "bold"), guide_style="dim")]
+    branches = [
+        Tree(
+            Text("Layers, with TF1's weights and the error of each output", "bold"),
+            guide_style="dim",
+        )
+    ]
     blamed = {finding.layer: finding.stage for finding in reversed(report.findings)}
     for layer in report.layers:
-        branch = branches[min(layer.depth, len(branches) - 1)].add(_layer(layer, blamed.get(layer.name)))
+        branch = branches[min(layer.depth, len(branches) - 1)].add(
+            _layer(layer, blamed.get(layer.name))
+        )
         branches[layer.depth + 1 :] = [branch]
     return branches[0]
 
@@ -114,11 +121,17 @@ def _verdict(report: Report) -> Text:
         count = len(report.findings)
         verdict = Text(f"Different: {count} finding{'s' * (count > 1)}.", "bold red")
     elif report.equivalent:
-        verdict = Text(f"Equivalent in {', '.join(s for s in STAGES if s in report.checked)}.", "bold green")
+        verdict = Text(
+            f"Equivalent in {', '.join(s for s in STAGES if s in report.checked)}.", "bold green"
+        )
     else:
         verdict = Text("No verdict." if report.written else "Could not check.", "bold yellow")
     verdict = Text.assemble(verdict, left_out)
     if report.written:
-        carried = f" Optimizer: {report.carried}." if report.carried else " It has no TF1 optimizer state."
+        carried = (
+            f" Optimizer: {report.carried}."
+            if report.carried
+            else " It has no TF1 optimizer state."
+        )
         verdict += text(f"\nWrote {report.written} and read it back.{carried}")
     return verdict

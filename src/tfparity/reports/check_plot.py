@@ -17,7 +17,9 @@ MOST_NAMES = 45
 
 def plot_errors(report: Report, path: Path) -> None:
     stages = [stage for stage in STAGES if any(step.stage == stage for step in report.steps)]
-    with mpl.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+    with mpl.rc_context(
+        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    ):
         figure = Figure(figsize=(11, 7.5), layout="constrained")
         top, bottom = figure.subfigures(2, 1, height_ratios=[3, 2])
         _by_layer(top.subplots(), report)
@@ -41,18 +43,24 @@ def _scale(axes: Any) -> None:
 
 
 def _by_layer(axes: Any, report: Report) -> None:
-    layers = [x for x in report.layers if x.error is not None or x.status in ("diverges", "downstream")]
+    layers = [
+        x for x in report.layers if x.error is not None or x.status in ("diverges", "downstream")
+    ]
     places = range(len(layers))
     floors = [_clip(layer.floor or 0) for layer in layers]
     axes.bar(places, floors, 1.0, color=FLOOR, label="noise floor")
     for label, colour, wanted in [("agrees", AGREES, True), ("differs", DIFFERS, False)]:
         chosen = [i for i in places if (layers[i].status == "agrees") == wanted]
-        axes.scatter(chosen, [_clip(layers[i].error) for i in chosen], color=colour, label=label, zorder=3)
+        axes.scatter(
+            chosen, [_clip(layers[i].error) for i in chosen], color=colour, label=label, zorder=3
+        )
     for i in (i for i in places if layers[i].status == "diverges"):
         axes.axvline(i, color=DIFFERS, linestyle=":", label="first to diverge")
     every = len(layers) // MOST_NAMES + 1
     shown = [i for i in places if i % every == 0 or layers[i].status == "diverges"]
-    axes.set_xticks(shown, [printable(layers[i].name)[-28:] for i in shown], rotation=45, ha="right")
+    axes.set_xticks(
+        shown, [printable(layers[i].name)[-28:] for i in shown], rotation=45, ha="right"
+    )
     axes.set_title("By layer: each output against TF1's, in inference")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     _scale(axes)
@@ -62,7 +70,9 @@ def _by_step(axes: Any, report: Report, stage: str) -> None:
     steps = [step for step in report.steps if step.stage == stage]
     numbers = [step.step for step in steps]
     axes.bar(numbers, [_clip(step.floor) for step in steps], 1.0, color=FLOOR)
-    axes.plot(numbers, [_clip(step.limit) for step in steps], "--", color="#555", drawstyle="steps-mid")
+    axes.plot(
+        numbers, [_clip(step.limit) for step in steps], "--", color="#555", drawstyle="steps-mid"
+    )
     colours = [AGREES if step.error <= step.limit else DIFFERS for step in steps]
     axes.scatter(numbers, [_clip(step.error) for step in steps], color=colours, zorder=3)
     axes.set(title=stage, xlabel="step")

@@ -31,7 +31,12 @@ def is_setting(program: Program, node: Node) -> bool:
     if shape is not None:
         return not shape
     named = re.search(r"(?i)keep|drop|rate|(^|[/_])lr($|_)|momentum|decay|batch_size", node.name)
-    return dtype.is_bool or bool(named) or sets_dropout(program.flow, node) or _only_tunes(program, node)
+    return (
+        dtype.is_bool
+        or bool(named)
+        or sets_dropout(program.flow, node)
+        or _only_tunes(program, node)
+    )
 
 
 def _only_tunes(program: Program, node: Node) -> bool:
@@ -90,7 +95,9 @@ def find_endpoints(
     """Complete what the user gave. `fed` are placeholders that already have a value."""
     flow, fed = program.flow, set(fed)
     scopes = tuple(gradient_scopes(flow))
-    backward = {n.name for n in flow.walk((n for n in flow.nodes if n.startswith(scopes)), flow.dependants)}
+    backward = {
+        n.name for n in flow.walk((n for n in flow.nodes if n.startswith(scopes)), flow.dependants)
+    }
     forward = [n.name for n in flow.nodes.values() if n.name not in backward and not n.caller]
     data = [t for t in placeholders(program, forward)[0] if t not in fed]
     data += [t for t in inputs if t not in data]

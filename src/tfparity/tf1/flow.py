@@ -176,7 +176,9 @@ class Flow:
 
     def scalar(self, tensor: str) -> float | None:
         node = self.origin(tensor, COPIES | RESHAPES)
-        if node.op != "Const" or any(d.size != 1 for d in node.attr["value"].tensor.tensor_shape.dim):
+        if node.op != "Const" or any(
+            d.size != 1 for d in node.attr["value"].tensor.tensor_shape.dim
+        ):
             return None
         value = tf.make_ndarray(node.attr["value"].tensor)
         return float(str(value.flat[0])) if value.dtype.kind == "f" else None

@@ -141,7 +141,11 @@ class Program:
         if node.op == "VarHandleOp":
             assign = tf.raw_ops.AssignVariableOp(resource=variable, value=value)
             return value, assign, tf.raw_ops.ReadVariableOp(resource=variable, dtype=dtype)
-        return value, tf.raw_ops.Assign(ref=variable, value=value, validate_shape=False).op, variable
+        return (
+            value,
+            tf.raw_ops.Assign(ref=variable, value=value, validate_shape=False).op,
+            variable,
+        )
 
     def run(
         self,

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -275,5 +275,3 @@ def read_settings(
         elif all(f"{name}:0" in feeds for name in holes) and flow.fetchable(flow[tensor]):
             known[key] = float(str(program.run([tensor], feeds, state)[tensor]))
     return known
-
-

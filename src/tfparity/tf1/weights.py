@@ -53,7 +53,9 @@ def graph_weights(
     nodes = flow.in_order(flow.upstream(outputs, {flow[name].name for name in inputs}))
     groups = defaultdict(list)
     for node in nodes:
-        if node.op in VARIABLES and (node.name not in values or values[node.name].dtype.kind == "f"):
+        if node.op in VARIABLES and (
+            node.name not in values or values[node.name].dtype.kind == "f"
+        ):
             groups[PART.sub("", node.name)].append(node.name)
     constants = {}
     frozen = not groups
@@ -217,7 +219,8 @@ def root_near(flow: Flow, use: Node) -> Node | None:
         level = [
             flow.origin(parent.output, COPIES | RESHAPES)
             for node in level
-            if node.op not in PRODUCTS | LOOKUPS | ACTIVATIONS and (node is use or node.op not in ADDS)
+            if node.op not in PRODUCTS | LOOKUPS | ACTIVATIONS
+            and (node is use or node.op not in ADDS)
             for parent in flow.parents(node)
         ]
         if root := next((node for node in level if node.op in ROOTS), None):

@@ -37,7 +37,10 @@ FUNCTIONS = [
         "gelu-form",
     ),
     Function(
-        "hard_sigmoid with slope 0.2", compat.hard_sigmoid, "tfparity.compat.hard_sigmoid", "hard-sigmoid"
+        "hard_sigmoid with slope 0.2",
+        compat.hard_sigmoid,
+        "tfparity.compat.hard_sigmoid",
+        "hard-sigmoid",
     ),
 ]
 

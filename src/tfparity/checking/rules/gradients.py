@@ -46,15 +46,22 @@ def _stops(flow: Flow, loss: str) -> list[str]:
 
 def stopped(evidence: Evidence, step: Step) -> Finding | None:
     sides, trace, failing = evidence.sides, evidence.stepper.trace, _failing(evidence, step)
-    ours, theirs = _stops(sides.program.flow, evidence.stepper.loss), _stops(trace.flow, str(trace.loss))
+    ours, theirs = (
+        _stops(sides.program.flow, evidence.stepper.loss),
+        _stops(trace.flow, str(trace.loss)),
+    )
     if len(ours) > len(theirs):
         cause = f"TF1 stops the gradient at {ours[0]}, after LAYER; the port lets it through"
-        return at_weight(sides, "gradients", failing[-1], cause, "apply `keras.ops.stop_gradient` there")
+        return at_weight(
+            sides, "gradients", failing[-1], cause, "apply `keras.ops.stop_gradient` there"
+        )
     missing = [index for index in failing if index not in step.port.gradients]
     if len(theirs) > len(ours) or missing:
         how = "a stop_gradient after it cuts" if theirs else "`train_step` leaves out"
         cause = f"TF1 trains LAYER, but {how} its gradient in the port"
-        return at_weight(sides, "gradients", (missing or failing)[-1], cause, "let the gradient reach it")
+        return at_weight(
+            sides, "gradients", (missing or failing)[-1], cause, "let the gradient reach it"
+        )
     return None
 
 
@@ -73,11 +80,15 @@ def scaled(evidence: Evidence, step: Step) -> Finding | None:
     index = _failing(evidence, step)[-1]
     if factor := _factor(step.tf1.gradients[index], step.port.gradients[index]):
         cause = f"TF1's gradient for LAYER is {factor:.4g} times the port's"
-        return at_weight(evidence.sides, "gradients", index, cause, "scale the gradient as TF1 does")
+        return at_weight(
+            evidence.sides, "gradients", index, cause, "scale the gradient as TF1 does"
+        )
     return None
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:
-    cause = f"{UNKNOWN}: the loss agrees, but going back from it the gradients first differ at LAYER"
+    cause = (
+        f"{UNKNOWN}: the loss agrees, but going back from it the gradients first differ at LAYER"
+    )
     fix = "look for a custom or stopped gradient between it and the next layer"
     return at_weight(evidence.sides, "gradients", _failing(evidence, step)[-1], cause, fix)

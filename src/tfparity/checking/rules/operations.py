@@ -1,6 +1,5 @@
 """Forward rules that read the first differing ops of the two graphs."""
 
-
 import numpy as np
 
 from tfparity.checking.activations import Divergence, Frontier
@@ -21,12 +20,24 @@ FAMILIES = [
         "Maximum": "a maximum", "ConcatV2": "a concatenation",
     },
 ]  # fmt: skip
-ATTRIBUTES = ("padding", "strides", "ksize", "dilations", "alpha", "beta", "bias", "depth_radius", "mode")
+ATTRIBUTES = (
+    "padding",
+    "strides",
+    "ksize",
+    "dilations",
+    "alpha",
+    "beta",
+    "bias",
+    "depth_radius",
+    "mode",
+)
 
 
 def gru_reset(d: Divergence) -> Finding | None:
     for call in d.suspects[:2]:
-        cells = [cell for cell in sublayers(call.layer, recursive=True) if vars(cell).get("reset_after")]
+        cells = [
+            cell for cell in sublayers(call.layer, recursive=True) if vars(cell).get("reset_after")
+        ]
         index = {id(weight): i for i, weight in enumerate(d.sides.weights)}
         if any(index[id(cell.kernel)] in d.sides.pairer.cells for cell in cells):
             cause = "TF1's GRU resets the state before the product (reset_after False), LAYER has reset_after True"
@@ -50,7 +61,9 @@ def resize(d: Divergence) -> Finding | None:
     method = "nearest" if "Nearest" in ours.op else "bilinear"
     corners = ", align_corners=True" * _flag(ours, "align_corners")
     fix = f'use `tfparity.compat.Resizing(height, width, "{method}"{corners})`'
-    return at_call(d, d.call_of(theirs) if theirs else d.first, cause, fix, "image-resize", ours.name)
+    return at_call(
+        d, d.call_of(theirs) if theirs else d.first, cause, fix, "image-resize", ours.name
+    )
 
 
 def _axes(side: Frontier, node: Node) -> list[int]:
@@ -59,7 +72,9 @@ def _axes(side: Frontier, node: Node) -> list[int]:
 
 
 def norm_axes(d: Divergence) -> Finding | None:
-    ours, theirs = (next((n for n in side.telling(3) if n.op == "Mean"), None) for side in (d.tf1, d.port))
+    ours, theirs = (
+        next((n for n in side.telling(3) if n.op == "Mean"), None) for side in (d.tf1, d.port)
+    )
     if not (ours and theirs and any(node.op in ROOTS for node in d.tf1.ops)):
         return None
     wanted, given = _axes(d.tf1, ours), _axes(d.port, theirs)
@@ -92,7 +107,9 @@ def skip_connection(d: Divergence) -> Finding | None:
         terms = " and ".join(d.tf1.flow.origin(tensor).name for tensor in ours[0].inputs)
         cause = f"a skip connection is missing at LAYER: TF1 adds {terms}"
         call = d.trace.maker(d.port.ops[0]) if d.port.ops else None
-        return at_call(d, call or d.last_sound, cause, "add the two (a residual sum)", tf1_op=ours[0].name)
+        return at_call(
+            d, call or d.last_sound, cause, "add the two (a residual sum)", tf1_op=ours[0].name
+        )
     if theirs and not _joins(d.tf1, live[0], 3) and d.tf1.story().split(",")[0] not in FAMILIES[1]:
         cause = f"LAYER adds a skip connection, where TF1 goes on with {d.tf1.story()}"
         return at_call(d, d.call_of(theirs[0]), cause, "remove the residual sum")
@@ -107,11 +124,18 @@ def other_operation(d: Divergence) -> Finding | None:
     for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
         if (ours.op, theirs.op) == ("Select", "SelectV2"):
             cause = "TF1's `where` picks rows by a vector condition, LAYER's picks columns"
-            return at_call(d, d.call_of(theirs), cause, "add an axis to the condition", "where-with-a-vector")
+            return at_call(
+                d, d.call_of(theirs), cause, "add an axis to the condition", "where-with-a-vector"
+            )
         for family in FAMILIES:
             wanted, given = family.get(ours.op), family.get(theirs.op)
             if wanted and given and wanted != given:
-                return at_call(d, d.call_of(theirs), f"TF1 takes {wanted}, LAYER takes {given}", f"use {wanted}")
+                return at_call(
+                    d,
+                    d.call_of(theirs),
+                    f"TF1 takes {wanted}, LAYER takes {given}",
+                    f"use {wanted}",
+                )
     return None
 
 
@@ -120,20 +144,35 @@ def other_attribute(d: Divergence) -> Finding | None:
     for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
         if ours.op != theirs.op:
             return None
-        pairs = [(n, ours.setting(n), theirs.setting(n)) for n in ATTRIBUTES if n in ours.attr and n in theirs.attr]
+        pairs = [
+            (n, ours.setting(n), theirs.setting(n))
+            for n in ATTRIBUTES
+            if n in ours.attr and n in theirs.attr
+        ]
         for i, tensors in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
             a, b = d.tf1.flow.constant(tensors[0]), d.port.flow.constant(tensors[1])
             if a is not None and b is not None and a.size < 9:
-                pairs.append((f"constant input {i}", np.round(a, 7).tolist(), np.round(b, 7).tolist()))
+                pairs.append(
+                    (f"constant input {i}", np.round(a, 7).tolist(), np.round(b, 7).tolist())
+                )
         if differing := [pair for pair in pairs if pair[1] != pair[2]]:
-            wanted, given = (", ".join(f"{pair[0]} {pair[side]}" for pair in differing) for side in (1, 2))
+            wanted, given = (
+                ", ".join(f"{pair[0]} {pair[side]}" for pair in differing) for side in (1, 2)
+            )
             call = d.trace.maker(theirs) or d.first
-            return at_call(d, call, f"TF1's {ours.op} has {wanted}; at LAYER it has {given}", "use TF1's values")
+            return at_call(
+                d,
+                call,
+                f"TF1's {ours.op} has {wanted}; at LAYER it has {given}",
+                "use TF1's values",
+            )
     return None
 
 
 def explicit_padding(d: Divergence) -> Finding | None:
-    ours, theirs = (next((n for n in side.telling(1) if "Pad" in n.op), None) for side in (d.tf1, d.port))
+    ours, theirs = (
+        next((n for n in side.telling(1) if "Pad" in n.op), None) for side in (d.tf1, d.port)
+    )
     window = next((n for n in d.tf1.telling(2) if "padding" in n.attr), None)
     if ours and not theirs:
         amounts = np.asarray(d.tf1.flow.constant(ours.inputs[1])).tolist()
@@ -141,7 +180,9 @@ def explicit_padding(d: Divergence) -> Finding | None:
         return at_call(d, d.first, cause, 'pad likewise, then use padding="valid"')
     if theirs and window and not ours:
         padding = window.setting("padding").lower()
-        cause = f'LAYER pads by hand, where TF1 uses padding "{padding}", which puts an odd row last'
+        cause = (
+            f'LAYER pads by hand, where TF1 uses padding "{padding}", which puts an odd row last'
+        )
         return at_call(d, d.call_of(theirs), cause, f'remove it and pass `padding="{padding}"`')
     return None
 

@@ -27,8 +27,24 @@ CHOICES = {
 }
 WINDOWS = ("strides", "dilation_rate", "pool_size")
 # Keras's own bookkeeping, and settings that change which weights exist.
-FIXED = {"built", "autocast", "stateful", "unroll", "reset_after", "use_cudnn", "lora_enabled", "rate"}
-FIXED |= {"supports_jit", "return_state", "return_sequences", "momentum", "dropout", "recurrent_dropout"}
+FIXED = {
+    "built",
+    "autocast",
+    "stateful",
+    "unroll",
+    "reset_after",
+    "use_cudnn",
+    "lora_enabled",
+    "rate",
+}
+FIXED |= {
+    "supports_jit",
+    "return_state",
+    "return_sequences",
+    "momentum",
+    "dropout",
+    "recurrent_dropout",
+}
 
 
 @dataclass
@@ -97,7 +113,9 @@ def _modes(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
     elif call.kwargs.get("training"):
         yield Hypothesis(
             "TF1 normalizes by the moving statistics, but LAYER is called with training=True",
-            "call it with the `training` that `call` was given" if not d.training else "call it with training=False",
+            "call it with the `training` that `call` was given"
+            if not d.training
+            else "call it with training=False",
             "batch-norm-updates",
             arguments={"training": False},
         )
@@ -121,7 +139,13 @@ def _masks(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
     batch, masks = d.expected.batch, []
     steps = next((x.shape[1] for x in batch.inputs if x.ndim > 1), 0)
     if batch.lengths is not None:
-        masks.append(("past each row's length", np.arange(steps) < batch.lengths[:, None], "mask=tf.sequence_mask(lengths)"))
+        masks.append(
+            (
+                "past each row's length",
+                np.arange(steps) < batch.lengths[:, None],
+                "mask=tf.sequence_mask(lengths)",
+            )
+        )
     for ids in (x for x in batch.inputs if x.ndim == 2 and x.dtype.kind == "i"):
         masks.append(("whose id is 0", ids != 0, "a mask, as `Embedding(mask_zero=True)` makes"))
     for which, mask, remedy in masks:
@@ -129,13 +153,19 @@ def _masks(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
         arguments = {"mask": tf.constant(mask)}
         yield Hypothesis(cause, f"pass it {remedy}", arguments=arguments)
         fix = f"pass it {remedy}, and set `zero_output_for_mask=True`"
-        yield Hypothesis(cause, fix, "outputs-past-the-end", {"zero_output_for_mask": True}, arguments)
+        yield Hypothesis(
+            cause, fix, "outputs-past-the-end", {"zero_output_for_mask": True}, arguments
+        )
 
 
 def _activations(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
     slopes = [leaky(c) for c in constants_near(d.tf1.flow, d.tf1.telling(3)) if 0 < c < 1]
     for name, old in _attributes(parts).items():
-        if name.endswith("activation") and callable(old) and (call in d.suspects or name_of(old) == "no activation"):
+        if (
+            name.endswith("activation")
+            and callable(old)
+            and (call in d.suspects or name_of(old) == "no activation")
+        ):
             for new in (*FUNCTIONS, *slopes):
                 slim = "fully_connected" in "".join(d.tf1.before) and new.name == "relu"
                 what = " for the gates" if name.startswith("recurrent") else ""
@@ -155,7 +185,9 @@ def _numbers(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis
         elif isinstance(old, float | np.floating):
             for new in (c for c in constants if c != old):
                 yield _setting(name, new, float(old), _difference(d, call, name, new))
-            for new in (1 / c for c in constants if c and type(call.layer).__module__[:6] != "keras."):
+            for new in (
+                1 / c for c in constants if c and type(call.layer).__module__[:6] != "keras."
+            ):
                 yield _setting(name, new, float(old))
 
 
@@ -175,7 +207,9 @@ def _options(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis
         elif name in CHOICES and isinstance(old, str | int):
             yield from (_setting(name, new, old) for new in CHOICES[name] if new != old)
         elif name in WINDOWS and isinstance(old, tuple):
-            for new in ((size,) * len(old) for size in (1, 2, 3, 4, 8) if (size,) * len(old) != old):
+            for new in (
+                (size,) * len(old) for size in (1, 2, 3, 4, 8) if (size,) * len(old) != old
+            ):
                 yield _setting(name, new, old)
     if attributes.get("strides") == attributes.get("pool_size", ()):
         for size in (2, 3, 4):

@@ -10,12 +10,17 @@ from tfparity.checking.stepping import Step
 from tfparity.tf1.flow import Array
 
 
-def _first(evidence: Evidence, step: Step, role: str | None = None) -> tuple[int, Array, Array] | None:
+def _first(
+    evidence: Evidence, step: Step, role: str | None = None
+) -> tuple[int, Array, Array] | None:
     """A weight of the first layer that differs, with each side's change of it."""
     sides, failing = evidence.sides, evidence.in_flow_order(step.failing("state"))
     for index in failing:
         link = sides.pairing.links[index]
-        if sides.layer_of(index) is sides.layer_of(failing[0]) and role in (None, link.originals[0].role):
+        if sides.layer_of(index) is sides.layer_of(failing[0]) and role in (
+            None,
+            link.originals[0].role,
+        ):
             before = link.value(step.state)
             return index, step.tf1.weights[index] - before, step.port.weights[index] - before
     return None
@@ -25,14 +30,22 @@ def averages(evidence: Evidence, step: Step) -> Finding | None:
     if _first(evidence, step):
         return None
     cause = "TF1's moving average of the weights starts at the initial weights; `use_ema` starts after the first step, or has another decay"
-    return Finding("state", None, cause, "use `tf.train.ExponentialMovingAverage` with TF1's decay", "weight-averaging")
+    return Finding(
+        "state",
+        None,
+        cause,
+        "use `tf.train.ExponentialMovingAverage` with TF1's decay",
+        "weight-averaging",
+    )
 
 
 def needless_averages(evidence: Evidence) -> list[Finding]:
     """No few steps show this: Keras puts its averages in the weights' place only later."""
     optimizer = evidence.optimizers.optimizer
     if optimizer.use_ema and (optimizer.ema_overwrite_frequency or not evidence.sides.shadows):
-        cause = "the port's optimizer overwrites the weights with their moving average; TF1 does not"
+        cause = (
+            "the port's optimizer overwrites the weights with their moving average; TF1 does not"
+        )
         return [Finding("state", None, cause, "remove `use_ema`", "weight-averaging")]
     return []
 
@@ -40,7 +53,10 @@ def needless_averages(evidence: Evidence) -> list[Finding]:
 def not_updated(evidence: Evidence, step: Step) -> Finding | None:
     index, ours, theirs = _first(evidence, step) or (0, np.ones(1), np.ones(1))
     if not theirs.any():
-        cause, fix = "TF1 updates the moving statistics, LAYER does not", "call it with training=True, and leave it trainable"
+        cause, fix = (
+            "TF1 updates the moving statistics, LAYER does not",
+            "call it with training=True, and leave it trainable",
+        )
     elif not ours.any():
         cause = "TF1 never updates the moving statistics (UPDATE_OPS does not run), LAYER does"
         fix = "pass `momentum=1.0` to keep them still, though this was likely a fault of the TF1 script"
@@ -59,7 +75,9 @@ def momentum(evidence: Evidence, step: Step) -> Finding | None:
         return None
     wanted = show(round(1 - factor * (1 - given), 5))
     cause = f"TF1 uses momentum (decay) {wanted}, LAYER uses {show(float(given))}"
-    return at_weight(evidence.sides, "state", index, cause, f"pass `momentum={wanted}`", "batch-norm-defaults")
+    return at_weight(
+        evidence.sides, "state", index, cause, f"pass `momentum={wanted}`", "batch-norm-defaults"
+    )
 
 
 def variance(evidence: Evidence, step: Step) -> Finding | None:
@@ -71,7 +89,9 @@ def variance(evidence: Evidence, step: Step) -> Finding | None:
         cause = "TF1's fused batch norm stores the variance times n/(n-1), LAYER stores it without"
         fix = "use `tfparity.compat.BatchNormalization(fused=True)`"
     else:
-        cause = "LAYER stores the variance times n/(n-1), as the fused kernel does; TF1 is unfused here"
+        cause = (
+            "LAYER stores the variance times n/(n-1), as the fused kernel does; TF1 is unfused here"
+        )
         fix = "pass `fused=False`, or use the stock layer"
     return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-variance")
 

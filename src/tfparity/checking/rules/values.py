@@ -38,15 +38,21 @@ def dropout(d: Divergence) -> Finding | None:
         drops = [c for c in d.trace.calls if isinstance(c.layer, keras.layers.Dropout)]
         call = next((c for c in drops if getattr(c.args[0], "name", None) == name), None)
         if ours and call and call.layer.rate and not call.kwargs.get("training"):
-            cause = f"TF1 applies dropout at rate {ours:g}, but LAYER is not called with training=True"
+            cause = (
+                f"TF1 applies dropout at rate {ours:g}, but LAYER is not called with training=True"
+            )
             return at_call(d, call, cause, "pass `training` on to it", "training-flag-not-passed")
         theirs = theirs or (call.layer.rate if call and call in d.suspects else None)
         if ours and not theirs:
             cause = f"TF1 applies dropout at rate {ours:g} {'in' if call else 'after'} LAYER, the port none"
-            return at_call(d, call or d.last_sound or d.first, cause, f"use `Dropout({ours:g})` there")
+            return at_call(
+                d, call or d.last_sound or d.first, cause, f"use `Dropout({ours:g})` there"
+            )
         if not ours:
             fix = "remove it" if d.training else "call it with the `training` that `call` was given"
-            return at_call(d, call or d.first, f"LAYER applies dropout at rate {theirs:g}, TF1 none", fix)
+            return at_call(
+                d, call or d.first, f"LAYER applies dropout at rate {theirs:g}, TF1 none", fix
+            )
         if theirs and abs(ours - theirs) > 1e-4:
             swapped = ", which is the share that TF1 keeps" * (abs(ours + theirs - 1) < 1e-4)
             cause = f"TF1's dropout has rate {ours:g}, LAYER has {theirs:g}{swapped}"
@@ -56,7 +62,9 @@ def dropout(d: Divergence) -> Finding | None:
 
 def rearranged(d: Divergence) -> Finding | None:
     """The same numbers in other places."""
-    for ours, theirs in itertools.product(reversed(d.tf1.after), [*reversed(d.port.after), *d.port.before]):
+    for ours, theirs in itertools.product(
+        reversed(d.tf1.after), [*reversed(d.port.after), *d.port.before]
+    ):
         a, b = d.tf1[ours], d.port[theirs]
         if a.size != b.size or _close(a, b) or not _close(np.sort(a, None), np.sort(b, None)):
             continue
@@ -68,12 +76,16 @@ def rearranged(d: Divergence) -> Finding | None:
             columns = "input_layer" in mover.name
             cause = f"the concatenation order differs at LAYER: TF1 joins {parts}"
             fix = "concatenate in that order, along the same axis"
-            return at_call(d, d.call_of(own), cause, fix, "feature-order" if columns else None, mover.name)
+            return at_call(
+                d, d.call_of(own), cause, fix, "feature-order" if columns else None, mover.name
+            )
         if mover.op == "Transpose":
             order = np.asarray(d.tf1.flow.constant(mover.inputs[1])).tolist()
             cause = f"the flatten or axis order differs at LAYER: TF1 first transposes by {order}"
             return at_call(d, call, cause, f"transpose by {order} before it", tf1_op=mover.name)
-        cause = f"LAYER has TF1's values in another order: TF1 applies {mover.op}, the port {own.op}"
+        cause = (
+            f"LAYER has TF1's values in another order: TF1 applies {mover.op}, the port {own.op}"
+        )
         return at_call(d, call, cause, "arrange them as TF1 does", tf1_op=mover.name)
     # TF1 may move nothing, so that its tensor is one that the port has too.
     for ours, theirs in itertools.product(d.tf1.before, reversed(d.port.after)):
@@ -106,7 +118,9 @@ def activation(d: Divergence) -> Finding | None:
             return at_call(d, call, cause, f"use {ours[0].spelling}", ours[0].difference, ours[1])
         if ours and not theirs:
             cause = f"TF1 applies {ours[0].name} to the output of LAYER, the port goes on with {d.port.story()}"
-            return at_call(d, call, cause, f"apply {ours[0].spelling} there", ours[0].difference, ours[1])
+            return at_call(
+                d, call, cause, f"apply {ours[0].spelling} there", ours[0].difference, ours[1]
+            )
         if theirs and not ours and d.port.flow[theirs[1]].op != "Exp":
             function = theirs[0].name
             if function == "softmax" and d.port.flow.origin(name).op == "Softmax":
@@ -114,8 +128,14 @@ def activation(d: Divergence) -> Finding | None:
             later = any(node.op.lower() == function for node in d.tf1.ops)
             cause = f"the port applies {function} at LAYER, where TF1 goes on with {d.tf1.story()}"
             if later:
-                return at_call(d, call, f"{cause}: the order differs", f"apply {function} later, as TF1 does")
-            logits = "loss-on-probabilities" if function in ("softmax", "sigmoid") and not d.tf1.ops else None
+                return at_call(
+                    d, call, f"{cause}: the order differs", f"apply {function} later, as TF1 does"
+                )
+            logits = (
+                "loss-on-probabilities"
+                if function in ("softmax", "sigmoid") and not d.tf1.ops
+                else None
+            )
             return at_call(d, call, cause, f"remove the {function} activation", logits)
     return None
 
@@ -132,7 +152,9 @@ def clipped(d: Divergence) -> Finding | None:
 
 def rescaled(d: Divergence) -> Finding | None:
     """A factor or an offset that one side lacks."""
-    pairs = itertools.product([*reversed(d.tf1.after), *d.tf1.before], [*reversed(d.port.after), *d.port.before])
+    pairs = itertools.product(
+        [*reversed(d.tf1.after), *d.tf1.before], [*reversed(d.port.after), *d.port.before]
+    )
     for ours, theirs in pairs:
         y, x = d.tf1[ours].ravel().astype(float), d.port[theirs].ravel().astype(float)
         if x.size != y.size or x.size < 4 or _close(y, x):
@@ -140,7 +162,9 @@ def rescaled(d: Divergence) -> Finding | None:
         factor = float(np.mean((x - x.mean()) * (y - y.mean())) / x.var())
         offset = float(y.mean() - factor * x.mean())
         if _close(y, factor * x + offset):
-            formula = f"{factor:.5g} * x" + (f" {offset:+.5g}" if abs(offset) > 1e-5 * peak(y) else "")
+            formula = f"{factor:.5g} * x" + (
+                f" {offset:+.5g}" if abs(offset) > 1e-5 * peak(y) else ""
+            )
             call = d.trace.maker(d.port.flow[theirs]) or d.first
             place = "the input of" if d.last_sound is None else "a value in"
             cause = f"TF1 scales {place} LAYER differently: it has {formula} where the port has x"

@@ -25,7 +25,9 @@ def unpaired(sides: Sides) -> list[Finding]:
     ]
     found = []
     for weight in sorted(ported, key=lambda weight: weight.position):
-        similar = [w for w in originals if w.role == weight.role and abs(w.depth - weight.depth) < 2]
+        similar = [
+            w for w in originals if w.role == weight.role and abs(w.depth - weight.depth) < 2
+        ]
         partner = min(similar, key=lambda w: abs(w.depth - weight.depth), default=None)
         if partner and partner.shape != weight.shape:
             originals.remove(partner)
@@ -41,9 +43,13 @@ def unpaired(sides: Sides) -> list[Finding]:
 
 def _other_shape(sides: Sides, weight: Weight, partner: Weight) -> Finding:
     name = sides.weights[int(weight.name)].name
-    cause = f"TF1's {partner.name} has shape {partner.shape}, the {name} of LAYER has {weight.shape}"
+    cause = (
+        f"TF1's {partner.name} has shape {partner.shape}, the {name} of LAYER has {weight.shape}"
+    )
     if weight.shape[-1:] != partner.shape[-1:]:
-        fix = f"give it {partner.shape[-1]} units or filters" if partner.shape else "use TF1's shape"
+        fix = (
+            f"give it {partner.shape[-1]} units or filters" if partner.shape else "use TF1's shape"
+        )
     else:
         fix = "use TF1's kernel size, or correct the size of the layer's input"
     finding = at_weight(sides, "weights", int(weight.name), cause, fix)
@@ -56,16 +62,25 @@ def _only_in_port(sides: Sides, weight: Weight) -> Finding:
     name, layer = sides.weights[index].name, sides.layer_of(index)
     for link in sides.links:
         original, own = link.originals[0], sides.ported[link.index]
-        if own.shape == weight.shape and own.anchor and len(original.uses) > len(own.uses) and own.depth == weight.depth:
+        if (
+            own.shape == weight.shape
+            and own.anchor
+            and len(original.uses) > len(own.uses)
+            and own.depth == weight.depth
+        ):
             cause = f"TF1 shares {original.name} between {len(original.uses)} uses, but LAYER has a weight of its own"
-            return at_weight(sides, "weights", index, cause, "call one layer object twice", "variable-reuse")
+            return at_weight(
+                sides, "weights", index, cause, "call one layer object twice", "variable-reuse"
+            )
     switch = SWITCHES.get(name, "")
     cause = f"LAYER has a {name} {weight.shape} that TF1 does not have"
     if getattr(layer, switch, None) is True:
         slim = "batch-norm-defaults" if name == "gamma" else None
         return at_weight(sides, "weights", index, cause, f"pass `{switch}=False`", slim)
     if not weight.uses:
-        return at_weight(sides, "weights", index, f"{cause}, and the port never uses it", "remove it")
+        return at_weight(
+            sides, "weights", index, f"{cause}, and the port never uses it", "remove it"
+        )
     return at_weight(sides, "weights", index, cause, "remove it, or pair it with --map")
 
 
@@ -76,7 +91,15 @@ def _only_in_tf1(sides: Sides, weight: Weight) -> Finding:
             if isinstance(value, tf.Variable) and tuple(value.shape) == weight.shape:
                 cause += f": `{layer.name}.{name}` is a tf.Variable, which Keras does not track"
                 source = sides.port.source(layer)
-                return Finding("weights", layer.name, cause, "make it with `add_weight`", "variable-tracking", weight.name, source)
+                return Finding(
+                    "weights",
+                    layer.name,
+                    cause,
+                    "make it with `add_weight`",
+                    "variable-tracking",
+                    weight.name,
+                    source,
+                )
     switch = SWITCHES.get(weight.role, "")
     beside = [
         link.index
@@ -86,7 +109,9 @@ def _only_in_tf1(sides: Sides, weight: Weight) -> Finding:
     off = [i for i in beside if getattr(sides.layer_of(i), switch, None) is False]
     off.sort(key=lambda i: sides.pairing.links[i].originals[0].name not in weight.parents)
     if off:
-        finding = at_weight(sides, "weights", off[0], f"{cause}: LAYER has {switch}=False", f"pass `{switch}=True`")
+        finding = at_weight(
+            sides, "weights", off[0], f"{cause}: LAYER has {switch}=False", f"pass `{switch}=True`"
+        )
         finding.tf1_op = weight.name
         return finding
     fix = "add the layer that is missing, or name an earlier tensor with --output"
@@ -105,6 +130,8 @@ def unseen_epsilons(sides: Sides) -> list[Finding]:
                 cause = f"TF1 uses epsilon {show(ours)}, LAYER uses {show(theirs)}"
                 batch = hasattr(sides.layer_of(link.index), "moving_mean")
                 slug = "batch-norm-epsilon" if batch else "layer-norm"
-                finding = at_weight(sides, "forward", link.index, cause, f"pass `epsilon={show(ours)}`", slug)
+                finding = at_weight(
+                    sides, "forward", link.index, cause, f"pass `epsilon={show(ours)}`", slug
+                )
                 found[finding.layer] = finding
     return list(found.values())
