@@ -122,6 +122,11 @@ class Matching:
                     self.twins[name] = found
         self.sound = flow.upstream([*self.twins, *trace.inputs])
 
+    @property
+    def complete(self) -> bool:
+        """Whether every output of the port has a twin."""
+        return set(self.trace.outputs) <= self.twins.keys()
+
 
 @dataclass
 class Frontier:

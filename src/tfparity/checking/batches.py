@@ -164,16 +164,21 @@ class Generator:
             if pads and shape[:2] == (len(lengths), steps) and source.limit != 256:
                 values[np.arange(steps) >= lengths[:, None]] = 0
             inputs.append(values)
-        labels = self.make_labels(len(lengths), seed, lengths)
+        labels = self.make_labels(len(lengths), style, seed, lengths)
         return Batch(inputs, labels, seed, lengths if ragged else None)
 
-    def make_labels(self, rows: int, seed: int, lengths: Array | None = None) -> list[Array]:
+    def make_labels(
+        self, rows: int, style: str, seed: int, lengths: Array | None = None
+    ) -> list[Array]:
         random = np.random.default_rng([seed, 1])
         lengths = np.ones(rows, int) if lengths is None else lengths
-        return [
-            self._values(source, self._shape(source, rows), "normal", lengths, random)
-            for source in self.labels
-        ]
+        labels = []
+        for source in self.labels:
+            values = self._values(source, self._shape(source, rows), "normal", lengths, random)
+            if style == "outliers" and source.kind == "values":  # beyond a robust loss's threshold
+                values[-1] *= 100
+            labels.append(values)
+        return labels
 
     def _shape(self, source: Source, rows: int) -> tuple[int, ...]:
         if source.shape is None:

@@ -1,6 +1,6 @@
 """The weights and forward stages: the same outputs, in inference, from the same weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +22,11 @@ from tfparity.checking.measure import (
 )
 from tfparity.checking.outline import outline
 from tfparity.checking.outputs import Outputs
-from tfparity.checking.report import Finding, Stage, StepResult
+from tfparity.checking.report import Finding
 from tfparity.checking.rules.weights import unpaired, unseen_epsilons
 from tfparity.checking.search import settle_pairing
 from tfparity.checking.sides import Sides
+from tfparity.checking.tally import Tally
 from tfparity.checking.tracing import Trace
 from tfparity.errors import InputError
 from tfparity.tf1.endpoints import HEADS
@@ -44,21 +45,12 @@ class Failure:
     measure: Measure
 
 
-def record(sides: Sides, stage: Stage, step: int, measures: Mapping[object, Measure]) -> None:
-    if measures:
-        report, worst = sides.report, max(measures.values(), key=lambda measure: measure.excess)
-        amounts = map(worst.relative, (worst.error, worst.floor, worst.limit))
-        report.steps.append(StepResult(stage, step, *amounts))
-        largest = max(measure.largest for measure in measures.values())
-        report.largest_errors[stage] = max(report.largest_errors.get(stage, 0.0), largest)
-
-
 def check_forward(sides: Sides) -> bool:
     """Whether the outputs agree, perhaps after repairs, so that training can be compared."""
     report = sides.report
     expected = _probe(sides)
     matching = settle_pairing(sides, expected)
-    if not _agrees(matching) and _has_no_inference_mode(sides):
+    if not matching.complete and _has_no_inference_mode(sides):
         matching = _try_training_mode(sides, matching)
     _choose_outputs(sides, matching)
     problems = unpaired(sides)
@@ -120,10 +112,6 @@ def _trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
             yield sides.batch(number, style), changed
     for number, style in enumerate(STYLES[1:2] if sides.large else STYLES[:3], len(STYLES)):
         yield sides.batch(number, style), sides.state
-
-
-def _agrees(matching: Matching) -> bool:
-    return set(matching.trace.outputs) <= matching.twins.keys()
 
 
 def _has_no_inference_mode(sides: Sides) -> bool:
@@ -196,6 +184,8 @@ def _first_failure(sides: Sides, *, recording: bool) -> tuple[Failure | None, in
     """The batch that shows a fault most clearly, and how many batches were compared."""
     outputs, failures, count = Outputs(sides, sides.trace), [], 0
 
+    tally = Tally(sides.report)
+
     def run(batch: Batch, state: State) -> tuple[list[Array], list[Array]]:
         tf1 = sides.run_tf1(outputs.fetches, batch, state, training=False)
         return outputs.of(tf1, 0), outputs.of(sides.run_port(sides.trace, batch, state), 1)
@@ -221,7 +211,7 @@ def _first_failure(sides: Sides, *, recording: bool) -> tuple[Failure | None, in
             measures = again if again and all(m.passes for m in again) else measures
         count += 1
         if recording:
-            record(sides, "forward", count, dict(enumerate(measures)))
+            tally.add("forward", dict(enumerate(measures)))
         worst = max(measures, key=lambda measure: measure.excess)
         if not all(measure.passes for measure in measures):
             failures.append(Failure(batch, state, worst))

@@ -42,8 +42,7 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
                 lambda n: (
                     flow.children(n)
                     if n.name == site
-                    or (n.op in COPIES | {"Mul", "Add", "AddV2"}
-                    and "random_uniform" in n.name)
+                    or (n.op in COPIES | {"Mul", "Add", "AddV2"} and "random_uniform" in n.name)
                     else []
                 ),
             )

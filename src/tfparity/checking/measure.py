@@ -9,13 +9,16 @@ import numpy as np
 from tfparity.checking.layouts import Link, reshapes
 from tfparity.tf1.flow import Array
 
-ROUNDING = 2.0**-22  # how far weights are moved to measure noise: 2 units in float32's last place
+UNIT = 2.0**-24  # the most by which float32 rounds a number, relative to it
+ROUNDING = 4 * UNIT  # how far weights are moved to measure noise
 NUDGE = 1e-3  # how far they are moved to step off a kink, such as a ReLU at zero
 ATTEMPTS = 4  # a fault must show at this many nearby states
 MARGIN = 8  # times the noise floor
 # What is allowed beside that, relative to the size of TF1's value. An update is held to the size
 # of the step, in which 1 - beta differs by 1e-5 between float32 and a Python float.
 SLACK = {"forward": 2e-6, "loss": 4e-6, "gradients": 1e-5, "update": 1e-4, "state": 1e-4}
+# However noisy a tensor is, agreement coarser than this proves nothing.
+COARSEST = {"forward": 1e-3, "loss": 1e-3, "gradients": 1e-1, "update": 1e-2, "state": 1e-2}
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Measure:
     slack: float
     floor: float = 0.0
     largest: float = 0.0  # the largest absolute error of an element
+    vanishes: bool = False  # TF1's value is the rounding of terms that cancel
 
     @property
     def limit(self) -> float:
@@ -37,6 +41,10 @@ class Measure:
     @property
     def excess(self) -> float:
         return self.error / max(self.limit, 1e-300) if self.error < math.inf else math.inf
+
+    def is_sharp(self, stage: str) -> bool:
+        """Whether the two are close, and not merely as far apart as their noise."""
+        return self.vanishes or self.error <= self.slack * COARSEST[stage] / SLACK[stage]
 
     def relative(self, amount: float) -> float:
         return amount / max(self.size, self.limit, 1e-300)

@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 
 from tfparity.checking.layouts import Link
 from tfparity.checking.measure import norm
+from tfparity.checking.port import users_code
 from tfparity.tf1.flow import Array
 
 
@@ -25,35 +28,42 @@ class SlotRule:
 def keras_slots(optimizer: Any, weights: Sequence[Any]) -> dict[int, list[Any]]:
     """The optimizer's variables for each weight, by the weight's index."""
     index = {id(weight): i for i, weight in enumerate(weights)}
+    averages = getattr(optimizer, "_model_variables_moving_average", ())
+    others = {id(optimizer._learning_rate), *map(id, averages)}
+    owners = _owners_by_place(optimizer)
+    slots = defaultdict(list)
+    for variable in optimizer.variables:
+        if id(variable) in others or "float" not in variable.dtype:
+            continue
+        owner = owners[id(variable)] if id(variable) in owners else _namesake(optimizer, variable)
+        if id(owner) in index:
+            slots[index[id(owner)]].append(variable)
+    return dict(slots)
+
+
+def _owners_by_place(optimizer: Any) -> dict[int, Any]:
+    """Most optimizers keep lists of slots that run parallel to the weights."""
     trained = list(optimizer._trainable_variables)
     shapes = [tuple(weight.shape) for weight in trained]
-    averages = set(map(id, getattr(optimizer, "_model_variables_moving_average", ())))
-    own = [v for v in optimizer.variables if id(v) not in averages and "float" in v.dtype]
-    own = [v for v in own if v is not optimizer._learning_rate]
-    owner: dict[int, int] = {}
-    # Most optimizers keep lists that run parallel to the weights.
+    owners: dict[int, Any] = {}
     queue = [value for key, value in vars(optimizer).items() if key != "_variables"]
     for value in queue:
         items = list(value.values()) if isinstance(value, dict) else value
         if isinstance(items, list | tuple):
             if [tuple(getattr(item, "shape", [None])) for item in items] == shapes:
-                owner |= {
-                    id(item): index[id(w)]
-                    for item, w in zip(items, trained, strict=True)
-                    if id(w) in index
-                }
+                owners |= dict(zip(map(id, items), trained, strict=True))
             queue += [item for item in items if isinstance(item, list | tuple | dict)]
-    # The others at least name a slot after its weight.
-    for variable in (variable for variable in own if id(variable) not in owner):
-        named = [w for w in trained if variable.name.startswith(w.path.replace("/", "_") + "_")]
-        named = [w for w in named if w.shape == variable.shape and id(w) in index]
-        if named:
-            owner[id(variable)] = index[id(max(named, key=lambda weight: len(weight.path)))]
-    slots = defaultdict(list)
-    for variable in own:
-        if id(variable) in owner:
-            slots[owner[id(variable)]].append(variable)
-    return dict(slots)
+    return owners
+
+
+def _namesake(optimizer: Any, slot: Any) -> Any:
+    """The others at least name a slot after its weight."""
+    named = [
+        weight
+        for weight in optimizer._trainable_variables
+        if weight.shape == slot.shape and slot.name.startswith(weight.path.replace("/", "_") + "_")
+    ]
+    return max(named, key=lambda weight: len(weight.path), default=None)
 
 
 def slot_values(
@@ -105,9 +115,15 @@ def assign_slots(
             variable.assign(value if factor == 1 else value * factor)
 
 
+def schedule_of(optimizer: Any) -> Any:
+    """The optimizer's `LearningRateSchedule`, or None."""
+    rate = optimizer._learning_rate
+    return rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
+
+
 def rate_at(optimizer: Any, step: int) -> float:
     """The optimizer's learning rate once it has made `step` updates."""
-    schedule = optimizer._learning_rate
-    if callable(schedule) and hasattr(schedule, "get_config"):
-        return float(schedule(np.int64(step)))
+    if schedule := schedule_of(optimizer):
+        with users_code("the port's learning rate schedule"):
+            return float(schedule(tf.constant(step, optimizer.iterations.dtype)))
     return float(np.asarray(optimizer.learning_rate))

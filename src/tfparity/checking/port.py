@@ -94,6 +94,11 @@ def is_stock(thing: Any) -> bool:
     return type(thing).__module__.startswith("keras.")
 
 
+def is_library_object(thing: Any) -> bool:
+    """Whether its class is one of Keras's or of `tfparity.compat`, and not the user's."""
+    return type(thing).__module__.startswith(("keras.", "tfparity.compat."))
+
+
 def sublayers(layer: Any, *, recursive: bool = False) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=recursive))
 

@@ -1,5 +1,6 @@
 """What a check found."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -69,18 +70,28 @@ class Report:
     guesses: list[str] = field(default_factory=list)
     layers: list[LayerResult] = field(default_factory=list)
     steps: list[StepResult] = field(default_factory=list)
-    largest_errors: dict[Stage, float] = field(default_factory=dict)  # absolute
+    # Absolute. That of the update is in the weights after a step on the same gradients.
+    largest_errors: dict[Stage, float] = field(default_factory=dict)
     written: str | None = None  # the file that `convert` wrote
     carried: str | None = None  # what that file has of TF1's optimizer state
 
     @property
     def status(self) -> int:
         """0: equivalent in all that `checked` lists. 1: different. 2: could not check."""
-        return 1 if self.findings else 2 if self.incomplete or "forward" not in self.checked else 0
+        if self.findings:
+            return 1
+        return 2 if self.incomplete or "forward" not in self.checked else 0
 
     @property
     def equivalent(self) -> bool:
         return self.status == 0
+
+    def skip(self, stages: Iterable[Stage], reason: str, *, owed: bool) -> None:
+        """Note stages as not checked. They are `owed` if both sides have them."""
+        for stage in stages:
+            self.checked.pop(stage, None)
+            self.not_checked[stage] = reason
+        self.incomplete |= owed
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -174,7 +174,7 @@ class Sides:
             return self.generator.make(rows, style, number)
         inputs, labels = self.data
         chosen = np.arange(number * rows, (number + 1) * rows) % len(inputs[0])
-        made = self.generator.make_labels(rows, number) if not labels else []
+        made = self.generator.make_labels(rows, style, number) if not labels else []
         typed = [
             batches.fit(s, y[chosen]) for s, y in zip(self.generator.labels, labels, strict=False)
         ]

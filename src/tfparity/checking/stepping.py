@@ -1,6 +1,5 @@
-"""One training step on both sides from a common state, and the errors in each of its stages."""
+"""One training step on both sides from a common state, and what each of them computed."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,25 +9,15 @@ import tensorflow as tf
 
 from tfparity.checking.batches import Batch
 from tfparity.checking.measure import (
-    ROUNDING,
-    SLACK,
     Measure,
-    compare,
     finite,
-    gap,
-    jitter,
-    noise_floor,
-    norm,
-    peak,
 )
 from tfparity.checking.outputs import Outputs
 from tfparity.checking.report import Stage
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Trace
-from tfparity.tf1.flow import Array
+from tfparity.tf1.flow import Array, node_name
 from tfparity.tf1.program import State
-
-ULPS = 8 * 2.0**-24  # a stored weight rounds to its own size, however small the step
 
 
 @dataclass
@@ -64,28 +53,25 @@ class Step:
 
 class Stepper:
     def __init__(self, sides: Sides, trace: Trace) -> None:
-        self.sides, self.trace, flow = sides, trace, sides.program.flow
         assert sides.loss is not None
-        self.loss = sides.loss
-        self.trained = sides.training.variables if sides.training else {}
+        self.sides, self.trace, self.loss = sides, trace, sides.loss
+        flow, training = sides.program.flow, sides.training
+        self.trained = training.variables if training else {}
+
         # The output may come from a second copy of the network, which training does not run.
         in_loss, in_output = flow.upstream([self.loss]), flow.upstream(sides.outputs)
-        uses = {use.name for weight in sides.originals for use in weight.uses if weight.anchor}
+        uses = {use.name for weight in sides.originals if weight.anchor for use in weight.uses}
         shared = uses & in_output <= in_loss and len(trace.outputs) == len(sides.outputs)
         self.outputs = Outputs(sides, trace) if shared else None
-        updates = (
-            [*sides.training.statistics, *sides.training.loose_updates] if sides.training else []
-        )
-        written = {
-            v for n in flow.needed([self.loss, *updates]) for v in sides.program.written_by(flow[n])
-        }
-        self.statistics = (
-            written & (in_loss | in_output)
-        ) - self.trained.keys()  # untrained weights that move
-        weights = {id(weight.value) for weight in sides.weights}
+
+        self._updates = [*training.statistics, *training.loose_updates] if training else []
+        written = sides.program.written_when([self.loss, *self._updates])
+        self.statistics = (written & (in_loss | in_output)) - self.trained.keys()
+
         model = sides.port.model
         known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
         every = {id(variable): variable for variable in (*known, *trace.variables)}
+        weights = {id(weight.value) for weight in sides.weights}
         self.variables = [variable for key, variable in every.items() if key not in weights]
 
     def save(self) -> list[Any]:
@@ -128,27 +114,15 @@ class Stepper:
         np.add.at(dense, values[trained.indices], values[trained.gradient])
         return dense
 
-    def step(
-        self, batch: Batch, state: State, scale: float = 1.0, *, judged: bool = True
-    ) -> Step | None:
+    def step(self, batch: Batch, state: State, scale: float = 1.0) -> Step | None:
         """None where TF1 itself gives NaN. The port's optimizer is left as the step leaves it."""
         tf1, raw = self.run_tf1(batch, state)
         if not finite([tf1.loss, *tf1.outputs, *tf1.gradients.values()]):
             return None
-        before = self.save()
         port = self.run_port(batch, state, scale)
-        rows = {name: raw[t.indices] for name, t in self.trained.items() if t.indices}
+        rows = {name: raw[each.indices] for name, each in self.trained.items() if each.indices}
         step = Step(batch, state, scale, tf1, port, rows)
         self._update_tf1(step, raw)
-        if not judged:
-            return step
-        self._measure(step)
-        noisy: tuple[Stage, ...] = ("forward", "loss", "gradients", "state")
-        if not self.sides.large or any(map(step.failing, noisy)):
-            after = self.save()
-            self.restore(before)
-            self._measure_noise(step)
-            self.restore(after)
         return step
 
     def _update_tf1(self, step: Step, raw: Mapping[str, Array]) -> None:
@@ -157,89 +131,33 @@ class Stepper:
         Where a gradient is all rounding, as for a bias before batch norm, Adam turns each side's
         own noise into a full step. The update rule can only be judged on the same gradients.
         """
-        sides, training, state = self.sides, self.sides.training, step.state
-        if training is None:
+        sides, state = self.sides, step.state
+        if sides.training is None:
             return
-        given: dict[str, Array] = {}
-        for link in sides.links:
-            if link.index in step.tf1.gradients:
-                gradient = step.port.gradients.get(link.index, step.tf1.gradients[link.index])
-                link.scatter(gradient, given, state)
-        feeds = sides.tf1_feeds(step.batch, training=True)
-        for name, trained in self.trained.items():
-            value = given.get(name, raw[trained.gradient]).astype(state[name].dtype, copy=False)
-            if trained.indices and name in given:  # repeated ids stay apart, as clipping sees them
-                ids, rest = raw[trained.indices], value - self._dense(name, raw, state)
-                counts = np.bincount(ids)[ids].reshape(-1, *[1] * (value.ndim - 1))
-                value = (raw[trained.gradient] + rest[ids] / counts).astype(value.dtype)
-            feeds[trained.gradient] = value if step.scale == 1 else value * np.float32(step.scale)
-        changed = sides.program.run([], feeds, state, training.targets)
-        step.after = state | changed
+        feeds = sides.tf1_feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
+        step.after = state | sides.program.run([], feeds, state, sides.training.targets)
         if self.statistics:
             # Run apart: with its gradients fed, the train op no longer waits for the forward pass.
-            targets = [self.loss.partition(":")[0], *training.statistics, *training.loose_updates]
-            moved = sides.program.run([], feeds, state, targets)
+            moved = sides.program.run([], feeds, state, [node_name(self.loss), *self._updates])
             step.after |= {name: moved[name] for name in self.statistics}
         step.tf1.weights = {link.index: link.value(step.after) for link in sides.links}
 
-    def _measure(self, step: Step) -> None:
-        tf1, port, measures = step.tf1, step.port, step.measures
-        measures["forward"] = dict(enumerate(map(compare, tf1.outputs, port.outputs)))
-        measures["loss"] = {0: compare(tf1.loss, port.loss, "loss")}
-        measures["loss"][0].slack += 1e-7  # a cross-entropy near zero is the logarithm of near one
-        if not tf1.weights:
-            return
-        measures["gradients"], measures["update"], measures["state"] = {}, {}, {}
-        sizes = {index: norm(gradient) for index, gradient in tf1.gradients.items()}
-        typical = math.sqrt(
-            sum(s**2 for s in sizes.values()) / max(sum(g.size for g in tf1.gradients.values()), 1)
-        )
+    def _gradient_feeds(self, step: Step, raw: Mapping[str, Array]) -> dict[str, Array]:
+        """The port's gradients, in the layout of TF1's."""
+        ported: dict[str, Array] = {}
         for link in self.sides.links:
-            index = link.index
-            ours, theirs = tf1.gradients.get(index), port.gradients.get(index)
-            if ours is not None and theirs is not None:
-                # The norm of the whole tensor, in which one ReLU that changes sides counts least.
-                difference = ours - theirs
-                slack = SLACK["gradients"] * (sizes[index] + 0.01 * typical * math.sqrt(ours.size))
-                measures["gradients"][index] = Measure(
-                    norm(difference), sizes[index], slack, 0, peak(difference)
-                )
-                measures["update"][index] = self._change(step, index, "update")
-            elif ours is None and theirs is None:
-                measures["state"][index] = self._change(step, index, "state")
-            elif (alone := theirs if ours is None else ours) is not None and alone.any():
-                measures["gradients"][index] = Measure(norm(alone), norm(alone), 0, 0, peak(alone))
-
-    def _change(self, step: Step, index: int, stage: Stage) -> Measure:
-        link = self.sides.pairing.links[index]
-        before, ours, theirs = (
-            link.value(step.state),
-            step.tf1.weights[index],
-            step.port.weights[index],
-        )
-        size, error = peak(ours - before), np.abs(ours - theirs)
-        rounding = ULPS * (np.abs(before) + (0 if link.offset is None else np.abs(link.offset)))
-        beyond = float(np.max(error - rounding, initial=0))
-        return Measure(beyond, size, SLACK[stage] * size, 0, peak(error))
-
-    def _measure_noise(self, step: Step) -> None:
-        moved = jitter(step.state, self.sides.links, ROUNDING, step.batch.seed)
-        tf1, port = self.run_tf1(step.batch, moved)[0], self.run_port(step.batch, moved, step.scale)
-        for i, measure in step.measures["forward"].items():
-            outputs = (side.outputs[i] for side in (step.tf1, tf1, step.port, port))
-            measure.floor = noise_floor(*outputs)
-        step.measures["loss"][0].floor = noise_floor(
-            step.tf1.loss, tf1.loss, step.port.loss, port.loss
-        )
-        for i, measure in step.measures.get("gradients", {}).items():
-            if i in tf1.gradients and i in port.gradients:
-                ours = norm(tf1.gradients[i] - step.tf1.gradients[i])
-                theirs = norm(port.gradients[i] - step.port.gradients[i])
-                measure.floor = ours + min(theirs, 100 * ours + measure.slack)
-        for i, measure in step.measures.get("state", {}).items():
-            link = self.sides.pairing.links[i]
-            changes = (
-                step.port.weights[i] - link.value(step.state),
-                port.weights[i] - link.value(moved),
-            )
-            measure.floor = gap(*changes)
+            if link.index in step.tf1.gradients:
+                gradient = step.port.gradients.get(link.index, step.tf1.gradients[link.index])
+                link.scatter(gradient, ported, step.state)
+        feeds = {}
+        for name, trained in self.trained.items():
+            own = raw[trained.gradient]
+            value = ported.get(name, own)
+            if trained.indices and name in ported:
+                # Repeated ids stay apart, as clipping sees them, and share what the port has more.
+                ids, surplus = raw[trained.indices], value - self._dense(name, raw, step.state)
+                repeats = np.bincount(ids)[ids].reshape(-1, *[1] * (value.ndim - 1))
+                value = own + surplus[ids] / repeats
+            value = value.astype(own.dtype, copy=False)
+            feeds[trained.gradient] = value if step.scale == 1 else value * np.float32(step.scale)
+        return feeds

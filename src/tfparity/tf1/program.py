@@ -111,6 +111,11 @@ class Program:
         targets = [self.flow.origin(tensor, passes) for tensor in inputs]
         return [target.name for target in targets if target.op in VARIABLES]
 
+    def written_when(self, fetches: Iterable[str]) -> set[str]:
+        """The variables that change when these are run."""
+        nodes = self.flow.walk(fetches, self.flow.prerequisites)
+        return {name for node in nodes for name in self.written_by(node)}
+
     def initial_values(self, variables: Iterable[str]) -> State:
         """The values that these variables start from, where the graph has their initializers."""
         tensors = {

@@ -11,7 +11,16 @@ from typing import Any
 
 from tfparity.checking.activations import Divergence
 from tfparity.checking.report import Finding, Stage
-from tfparity.checking.rules import gradients, loss, operations, settings, state, update, values
+from tfparity.checking.rules import (
+    gradients,
+    loss,
+    operations,
+    settings,
+    sparse,
+    state,
+    update,
+    values,
+)
 from tfparity.checking.rules.evidence import UNKNOWN as UNKNOWN
 from tfparity.checking.rules.evidence import Evidence
 from tfparity.checking.stepping import Step
@@ -40,7 +49,7 @@ TRAINING: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
         update.clipping,
         update.slot_start,
         update.extra_step,
-        update.sparse_rows,
+        sparse.rows,
         update.momentum_and_rate,
         update.step_size,
     ],

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tfparity.checking.activations import Divergence
+from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Call
-from tfparity.tf1.flow import Flow, Node
+from tfparity.tf1.flow import Array, Flow, Node
+from tfparity.tf1.training import Trained
 
 if TYPE_CHECKING:
     from tfparity.checking.optimizers import Optimizers
@@ -29,6 +31,24 @@ class Evidence:
 
     def first_failure(self, stage: Stage) -> "Step | None":
         return next((step for _, step in self.steps if step.failing(stage)), None)
+
+    @property
+    def main(self) -> Trained:
+        """How TF1 trains a typical weight."""
+        assert self.sides.training is not None
+        return self.sides.training.main
+
+    def failing(self, step: "Step", stage: Stage) -> list[int]:
+        """The weights that differ, from the input on."""
+        return self.in_flow_order(step.failing(stage))
+
+    def run_of(self, step: "Step") -> str:
+        return next(name for name, other in self.steps if other is step)
+
+    def changes(self, step: "Step", index: int) -> tuple[Array, Array]:
+        """What the step added to a weight, in TF1 and in the port."""
+        before = self.sides.pairing.links[index].value(step.state)
+        return step.tf1.weights[index] - before, step.port.weights[index] - before
 
     def in_flow_order(self, indices: Iterable[Any]) -> list[int]:
         weights = [index for index in indices if isinstance(index, int)]
@@ -63,7 +83,11 @@ def at_call(
     """A forward finding. In `cause` and `fix`, LAYER stands for the name of the layer."""
     name = f"`{call.layer.name}`" if call else "the port"
     own = [node for node in divergence.port.telling(1) if divergence.trace.maker(node) is call]
-    line = divergence.trace.line(own[0]) if own and not (call and _is_leaf(call)) else None
+    line = (
+        divergence.trace.line(own[0])
+        if own and not (call and is_library_object(call.layer))
+        else None
+    )
     ops = [*divergence.tf1.telling(1), *map(divergence.tf1.flow.__getitem__, divergence.tf1.before)]
     return Finding(
         "forward",
@@ -74,10 +98,6 @@ def at_call(
         tf1_op.partition(":")[0] if tf1_op else ops[0].name if ops else None,
         line or (call and (divergence.sides.port.source(call.layer) or call.line)) or None,
     )
-
-
-def _is_leaf(call: Call) -> bool:
-    return type(call.layer).__module__.startswith(("keras.", "tfparity.compat."))
 
 
 def constants_near(flow: Flow, nodes: Iterable[Node]) -> list[float]:

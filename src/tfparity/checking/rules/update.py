@@ -1,25 +1,30 @@
 """Rules for optimizers that take other steps on the same gradients."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tfparity.checking.measure import norm
+from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding
+from tfparity.checking.rules import sparse
 from tfparity.checking.rules.evidence import UNKNOWN, Evidence, at_weight, show
-from tfparity.checking.sides import Sides
 from tfparity.checking.stepping import Step
 from tfparity.checking.tracing import Trace
-from tfparity.errors import InputError
 from tfparity.tf1 import training
-from tfparity.tf1.flow import Array
 
 KINDS = {
     "SGD": "GradientDescent", "Momentum": "Momentum", "Adam": "Adam", "AdamW": "Adam",
     "RMSprop": "RMSProp", "RMSProp": "RMSProp", "Adagrad": "Adagrad", "Adadelta": "Adadelta",
     "Ftrl": "Ftrl", "Nadam": "Nadam", "Adamax": "AdaMax", "Lion": "Lion", "Lamb": "Lamb",
 }  # fmt: skip
+# What TF1's optimizers have no argument for.
+IMPLIED: dict[str, dict[str, Any]] = {
+    "GradientDescent": {"momentum": 0.0},
+    "Adam": {"amsgrad": False},
+}
 CLIPS = {
     "global_clipnorm": "all gradients by their global norm",
     "clipnorm": "each gradient by its own norm",
@@ -27,13 +32,8 @@ CLIPS = {
 }
 
 
-def _main(evidence: Evidence) -> training.Trained:
-    assert evidence.sides.training is not None
-    return evidence.sides.training.main
-
-
 def _finding(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
-    return Finding("update", None, cause, fix, difference, _main(evidence).write.name)
+    return Finding("update", None, cause, fix, difference, evidence.main.write.name)
 
 
 def _same(a: float, b: float) -> bool:
@@ -41,7 +41,7 @@ def _same(a: float, b: float) -> bool:
 
 
 def kind(evidence: Evidence, step: Step) -> Finding | None:
-    optimizer, ours = evidence.optimizers.optimizer, _main(evidence).optimizer
+    optimizer, ours = evidence.optimizers.optimizer, evidence.main.optimizer
     theirs = next((KINDS[c.__name__] for c in type(optimizer).__mro__ if c.__name__ in KINDS), None)
     if (
         theirs in (None, ours)
@@ -64,124 +64,124 @@ def kind(evidence: Evidence, step: Step) -> Finding | None:
 
 def rate(evidence: Evidence, step: Step) -> Finding | None:
     optimizers = evidence.optimizers
-    rates = optimizers.rates
-    at = next(
-        (
-            n
-            for n, pair in rates.items()
-            if not math.isclose(*pair, rel_tol=1e-4, abs_tol=1e-6 * rates[0][0])
-        ),
-        None,
-    )
-    if at is None:
+    rates = optimizers.schedule.rates
+    negligible = 1e-6 * max((ours for ours, _ in rates.values()), default=0)
+    differing = [
+        number
+        for number, (ours, theirs) in rates.items()
+        if not math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=negligible)
+    ]
+    if not differing:
         return None
-    ours, theirs = map(show, rates[at])
+    ours, theirs = map(show, rates[differing[0]])
     if len(rates) == 1:
-        return _finding(
-            evidence,
-            f"TF1 uses learning rate {ours}, the port uses {theirs}",
-            f"pass `learning_rate={ours}`",
-        )
-    cause = f"the learning rate at step {at} is {ours} in TF1 and {theirs} in the port"
-    if optimizers.pace != 1 and optimizers.counter:
-        cause += f": TF1's decay follows {optimizers.counter}, which a step advances by {optimizers.pace}"
-        fix = (
-            f"divide the decay steps by {optimizers.pace}"
-            if optimizers.pace
-            else f"use the constant rate {ours}"
-        )
+        cause = f"TF1 uses learning rate {ours}, the port uses {theirs}"
+        return _finding(evidence, cause, f"pass `learning_rate={ours}`")
+    cause = f"the learning rate at step {differing[0]} is {ours} in TF1 and {theirs} in the port"
+    counter, pace = optimizers.counter, optimizers.pace
+    if counter and pace != 1:
+        cause += f": TF1's decay follows {counter}, which a step advances by {pace}"
+        fix = f"divide the decay steps by {pace}" if pace else f"use the constant rate {ours}"
         return _finding(evidence, cause, fix, "decay-step-count")
-    return _finding(
-        evidence,
-        cause,
-        "give the schedule TF1's initial rate, decay steps, decay rate and staircase",
-    )
+    if len({ours for ours, _ in rates.values()}) == 1:
+        return _finding(evidence, cause, f"use the constant rate {ours}")
+    fix = "give the schedule TF1's initial rate, decay steps, decay rate and staircase"
+    return _finding(evidence, cause, fix)
+
+
+def _differing_settings(evidence: Evidence) -> dict[str, tuple[Any, Any]]:
+    """TF1's and the port's value of each hyper-parameter that they do not share."""
+    optimizers, main = evidence.optimizers, evidence.main
+    wanted = {**IMPLIED.get(main.optimizer, {}), **main.flags, **optimizers.settings}
+    wanted.pop("learning_rate", None)
+    given = {name: getattr(optimizers.optimizer, name, None) for name in wanted}
+    return {
+        name: (value, given[name])
+        for name, value in wanted.items()
+        if isinstance(given[name], float | int | np.floating) and not _same(value, given[name])
+    }
+
+
+def _settings_finding(evidence: Evidence, differing: dict[str, tuple[Any, Any]]) -> Finding:
+    kind = evidence.main.optimizer
+    ours = ", ".join(f"{name} {show(value)}" for name, (value, _) in differing.items())
+    theirs = ", ".join(f"{name} {show(value)}" for name, (_, value) in differing.items())
+    fix = ", ".join(f"{name}={show(value)}" for name, (value, _) in differing.items())
+    catalogued = "epsilon" in differing and kind in ("Adam", "Adadelta")
+    slug = f"{kind.lower()}-epsilon" if catalogued else None
+    cause = f"TF1's {kind} uses {ours}, the port's uses {theirs}"
+    return _finding(evidence, cause, f"pass `{fix}`", slug)
 
 
 def setting(evidence: Evidence, step: Step) -> Finding | None:
-    optimizer, main = evidence.optimizers.optimizer, _main(evidence)
-    wanted: dict[str, Any] = {**main.flags, **evidence.optimizers.settings}
-    wanted.pop("learning_rate", None)
-    wanted = {"GradientDescent": {"momentum": 0.0}, "Adam": {"amsgrad": False}}.get(
-        main.optimizer, {}
-    ) | wanted
-    differing = {
-        name: (value, getattr(optimizer, name))
-        for name, value in wanted.items()
-        if isinstance(getattr(optimizer, name, None), float | int | np.floating)
-        and not _same(value, getattr(optimizer, name))
-    }
+    differing = _differing_settings(evidence)
     # RMSProp's start outweighs its epsilon, and one class mends both.
     if not differing or (list(differing) == ["epsilon"] and slot_start(evidence, step)):
         return None
-    ours, theirs = (
-        ", ".join(f"{n} {show(pair[side])}" for n, pair in differing.items()) for side in (0, 1)
-    )
-    fix = ", ".join(f"{name}={show(pair[0])}" for name, pair in differing.items())
-    slug = (
-        f"{main.optimizer.lower()}-epsilon"
-        if "epsilon" in differing and main.optimizer in ("Adam", "Adadelta")
-        else None
-    )
-    return _finding(
-        evidence,
-        f"TF1's {main.optimizer} uses {ours}, the port's uses {theirs}",
-        f"pass `{fix}`",
-        slug,
-    )
+    return _settings_finding(evidence, differing)
+
+
+def unseen_setting(evidence: Evidence) -> Finding | None:
+    """An epsilon may matter only after thousands of steps, once the slots have decayed to it."""
+    differing = _differing_settings(evidence)
+    # In an optimizer that the user wrote, the same name may mean something else.
+    if "epsilon" in differing and is_library_object(evidence.optimizers.optimizer):
+        return _settings_finding(evidence, differing)
+    return None
+
+
+def _clips_by_hand(trace: Trace) -> bool:
+    after_loss = trace.flow.nodes.keys() - trace.flow.upstream([str(trace.loss)])
+    return any("clip_by" in name and "gradient_tape" not in name for name in after_loss)
+
+
+def _describe_clip(clip: tuple[str, float | None] | None) -> str:
+    return f"clips {CLIPS[clip[0]]} at {show(clip[1])}" if clip else "does not clip gradients"
 
 
 def clipping(evidence: Evidence, step: Step) -> Finding | None:
-    main, optimizer, trace = _main(evidence), evidence.optimizers.optimizer, evidence.stepper.trace
+    main, optimizer = evidence.main, evidence.optimizers.optimizer
     ours = training.clipping(evidence.sides.program.flow, main.gradient, main.write)
-    theirs = next(
-        ((name, getattr(optimizer, name)) for name in CLIPS if getattr(optimizer, name)), None
-    )
-    by_hand = theirs is None and any(
-        "clip_by" in name
-        for name in trace.flow.nodes.keys() - trace.flow.upstream([str(trace.loss)])
-        if "gradient_tape" not in name
-    )
-    if ours == theirs or (
-        ours and theirs and ours[0] == theirs[0] and ours[1] and _same(ours[1], theirs[1])
-    ):
+    given = [(name, getattr(optimizer, name)) for name in CLIPS if getattr(optimizer, name)]
+    theirs = given[0] if given else None
+    if ours and theirs and ours[0] == theirs[0] and _same(ours[1] or 0, theirs[1]):
         return None
-    if by_hand and step.scale <= 1 and evidence.steps[0][1].failing("update"):
+    by_hand = theirs is None and _clips_by_hand(evidence.stepper.trace)
+    if by_hand and evidence.steps[0][1].failing("update"):
+        return None  # that step's gradients were too small to be clipped
+    if not (ours or theirs or by_hand):
         return None
-
-    def describe(clip: Any) -> str:
-        return f"clips {CLIPS[clip[0]]} at {show(clip[1])}" if clip else "does not clip gradients"
-
-    cause = f"TF1 {describe(ours)}, the port {'clips otherwise in its train_step' if by_hand else describe(theirs)}"
-    fix = (
-        f"pass `{ours[0]}={show(ours[1])}` to the optimizer, and clip nowhere else"
-        if ours
-        else "remove the clipping"
-    )
+    port = "clips otherwise in its train_step" if by_hand else _describe_clip(theirs)
+    fix = "remove the clipping"
+    if ours:
+        fix = f"pass `{ours[0]}={show(ours[1])}` to the optimizer, and clip nowhere else"
+    cause = f"TF1 {_describe_clip(ours)}, the port {port}"
     return _finding(evidence, cause, fix, "gradient-clipping")
 
 
-def slot_start(evidence: Evidence, step: Step) -> Finding | None:
-    optimizers, name = evidence.optimizers, _main(evidence).optimizer
+def _slot_starts(evidence: Evidence) -> Iterator[tuple[float, float]]:
+    """TF1's and the port's first value of each slot of one weight."""
+    optimizers = evidence.optimizers
     optimizers.stepper.restore(optimizers.fresh)
     for index, rules in list(optimizers.rules.items())[:1]:
-        slots = optimizers.tf1_slots[evidence.sides.pairing.links[index].parts[0]]
+        names = optimizers.tf1_slots[evidence.sides.pairing.links[index].parts[0]]
         for variable, rule in zip(optimizers.slots[index], rules, strict=True):
-            if rule is None or slots[rule.source] not in optimizers.initial:
-                continue
-            ours, theirs = (
-                float(optimizers.initial[slots[rule.source]].flat[0]),
-                float(np.asarray(variable).flat[0]),
-            )
-            if _same(ours, theirs):
-                continue
-            if name == "RMSProp":
-                cause = f"TF1's RMSProp starts its mean square at {show(ours)}, the port's starts at {show(theirs)}"
-                return _finding(evidence, cause, "use `tfparity.compat.RMSProp`", "rmsprop-start")
-            cause = (
-                f"TF1's {name} starts its accumulator at {show(ours)}, the port's at {show(theirs)}"
-            )
-            return _finding(evidence, cause, f"pass `initial_accumulator_value={show(ours)}`")
+            if rule and names[rule.source] in optimizers.initial:
+                ours = optimizers.initial[names[rule.source]]
+                yield float(ours.flat[0]), float(np.asarray(variable).flat[0])
+
+
+def slot_start(evidence: Evidence, step: Step) -> Finding | None:
+    name = evidence.main.optimizer
+    for starts in _slot_starts(evidence):
+        if _same(*starts):
+            continue
+        ours, theirs = map(show, starts)
+        if name == "RMSProp":
+            cause = f"TF1's RMSProp starts its mean square at {ours}, the port's at {theirs}"
+            return _finding(evidence, cause, "use `tfparity.compat.RMSProp`", "rmsprop-start")
+        cause = f"TF1's {name} starts its accumulator at {ours}, the port's at {theirs}"
+        return _finding(evidence, cause, f"pass `initial_accumulator_value={ours}`")
     return None
 
 
@@ -195,9 +195,9 @@ def extra_step(evidence: Evidence, step: Step) -> Finding | None:
         return _finding(
             evidence, cause, "remove it, or match TF1's decay and the weights that it spares"
         )
-    for index in evidence.in_flow_order(step.failing("update")):
+    for index in evidence.failing(step, "update"):
         if constraint := sides.weights[index].constraint:
-            cause = f"LAYER has the constraint {type(constraint).__name__}, which TF1's train op does not apply so"
+            cause = f"LAYER has the constraint {type(constraint).__name__}, unlike TF1's weight"
             return at_weight(
                 sides,
                 "update",
@@ -206,62 +206,23 @@ def extra_step(evidence: Evidence, step: Step) -> Finding | None:
                 "remove it, unless the TF1 script ran it after each step",
             )
     if (
-        _main(evidence).optimizer == "Adagrad"
+        evidence.main.optimizer == "Adagrad"
         and getattr(optimizer, "epsilon", 0)
-        and not sparse_rows(evidence, step)
+        and not sparse.rows(evidence, step)
     ):
         cause = f"TF1's Adagrad has no epsilon, the port's has {show(optimizer.epsilon)}"
         return _finding(evidence, cause, "pass `epsilon=0.0`", "adagrad-epsilon")
     return None
 
 
-def _changes(evidence: Evidence, step: Step, index: int) -> tuple[Array, Array]:
-    before = evidence.sides.pairing.links[index].value(step.state)
-    return step.tf1.weights[index] - before, step.port.weights[index] - before
-
-
-def sparse_rows(evidence: Evidence, step: Step) -> Finding | None:
-    sides, name = evidence.sides, _main(evidence).optimizer
-    failing = evidence.in_flow_order(step.failing("update"))
-    if not failing or any(sides.pairing.links[i].parts[0] not in step.rows for i in failing):
-        return None
-    index, fix = failing[0], f"use `tfparity.compat.{name}`"
-    ours, theirs = _changes(evidence, step, index)
-    unused = ~step.tf1.gradients[index].reshape(len(ours), -1).any(axis=1)
-    if norm((ours - theirs)[unused]) > 0.1 * norm(ours - theirs):
-        cause = f"TF1's {name} treats the rows of LAYER that a batch does not use differently: the port moves them"
-        return at_weight(
-            sides,
-            "update",
-            index,
-            cause,
-            fix,
-            "ftrl-and-unused-rows" if name == "Ftrl" else "untouched-rows",
-        )
-    if name in ("Adam", "Adagrad", "Ftrl") or step is evidence.steps[0][1]:
-        cause = f"TF1's {name} sums the sparse gradients of repeated ids in LAYER first, the port's optimizer does not"
-        return at_weight(sides, "update", index, cause, fix, "repeated-ids")
-    cause = f"TF1's {name} leaves alone the slots of rows of LAYER that a batch does not use, the port decays them"
-    return at_weight(sides, "update", index, cause, fix, "untouched-rows")
-
-
-def crash_on_repeats(sides: Sides, trace: Trace, error: InputError) -> Finding | None:
-    """Some stock optimizers index past their slots when a sparse gradient repeats an id."""
-    optimizer = sides.port.model.optimizer
-    in_optimizer = f"node {optimizer.name}" in str(error) and "is not in [" in str(error)
-    if not (trace.sparse_gradients and in_optimizer and sides.training):
-        return None
-    name = sides.training.main.optimizer
-    cause = f"TF1's {name} sums the gradients of repeated ids in LAYER; the port's optimizer fails on them"
-    fix = f"use `tfparity.compat.{name}`"
-    return at_weight(sides, "update", trace.sparse_gradients[0], cause, fix, "repeated-ids")
-
-
 def momentum_and_rate(evidence: Evidence, step: Step) -> Finding | None:
     optimizers = evidence.optimizers
     holds_rate = any(rule and rule.power for rules in optimizers.rules.values() for rule in rules)
-    if holds_rate and optimizers.steepest_change is not None:
-        cause = "when the learning rate changes, TF1's Momentum scales the whole velocity; the port's keeps the old rate inside it"
+    if holds_rate and optimizers.schedule.steepest_change is not None:
+        cause = (
+            "when the learning rate changes, TF1's Momentum scales the whole velocity; "
+            "the port's keeps the old rate inside it"
+        )
         return _finding(
             evidence, cause, "use `tfparity.compat.Momentum`", "momentum-with-a-changing-rate"
         )
@@ -269,19 +230,24 @@ def momentum_and_rate(evidence: Evidence, step: Step) -> Finding | None:
 
 
 def step_size(evidence: Evidence, step: Step) -> Finding | None:
-    failing = evidence.in_flow_order(step.failing("update"))
-    ours, theirs = _changes(evidence, step, failing[0])
+    failing = evidence.failing(step, "update")
+    if not failing:
+        return None
+    ours, theirs = evidence.changes(step, failing[0])
     factor = float(np.vdot(ours, theirs) / np.vdot(theirs, theirs)) if theirs.any() else math.nan
     if not norm(ours - factor * theirs) < 0.01 * norm(ours):
         return None
-    cause = f"TF1's step for LAYER is {factor:.4g} times the port's: the learning rate or a factor on the gradient differs"
+    cause = (
+        f"TF1's step for LAYER is {factor:.4g} times the port's, {evidence.run_of(step)}: "
+        "the learning rate or a factor on the gradient differs"
+    )
     return at_weight(evidence.sides, "update", failing[0], cause, f"scale its rate by {factor:.4g}")
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:
-    run = next(name for name, other in evidence.steps if other is step)
-    failing = evidence.in_flow_order(step.failing("update"))
-    cause = f"{UNKNOWN}: on the same gradients, from {run}, the optimizers take different steps"
+
+    failing = evidence.failing(step, "update")
+    cause = f"{UNKNOWN}: on the same gradients, {evidence.run_of(step)}, the steps differ"
     fix = "compare the update rules, and what is done to gradients before them"
     if failing and len(failing) < len(step.measures["update"]) / 2:
         return at_weight(evidence.sides, "update", failing[0], f"{cause} for LAYER", fix)
