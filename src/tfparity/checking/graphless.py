@@ -1,7 +1,11 @@
 """Fill a port from a checkpoint that has no graph. Only a map can say what goes where."""
 
+import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from typing import Any
 
 from tfparity.checking import optimizer_state
@@ -12,15 +16,14 @@ from tfparity.checking.outline import layer_rows
 from tfparity.checking.port import Port
 from tfparity.checking.report import STAGES, Finding, Report
 from tfparity.checking.sides import averaged, keep
-from tfparity.checking.weight_map import map_links
+from tfparity.checking.weight_map import map_links, read_map
 from tfparity.errors import InputError
+from tfparity.tf1.checkpoints import SLOT, is_model_variable
 from tfparity.tf1.files import Tf1Model
 from tfparity.tf1.program import State
 from tfparity.tf1.training import shadows, steps_taken
 from tfparity.tf1.weights import Weight
 
-SLOT = re.compile(r"/(Adam|Momentum|RMSProp|Adagrad|Adadelta|Ftrl)(_\d)?$")
-BOOKKEEPING = re.compile(r"global_step$|beta\d_power(_\d+)?$|/ExponentialMovingAverage$")
 # With no graph to experiment on, only optimizers whose slots are known can take TF1's.
 STOCK_SLOTS = {
     "Adam": ("Adam", [SlotRule(0), SlotRule(1)]),
@@ -32,65 +35,112 @@ STOCK_SLOTS = {
 
 
 def fill_without_graph(model: Tf1Model, port: Port, options: Options, undo: ExitStack) -> Report:
-    weights, state = port.model.weights, dict(model.values)
-    names = [name for name in state if not SLOT.search(name) and not BOOKKEEPING.search(name)]
+    weights = port.model.weights
     if not weights:
-        raise InputError("with no graph to give the input's shape, the port must come built")
+        raise InputError(
+            "with no graph to give the input's shape, the port must come built: start it with "
+            "`keras.Input`, or call it once"
+        )
+    state = model.values | averaged(model.values, shadows(model.values), options.ema)
     if options.weight_map is None:
         raise InputError(
             "this checkpoint has no graph, so say what goes where with --map FILE, a JSON object "
-            f'such as {{"{weights[0].path}": "{next(iter(names), "")}"}}'
+            f"such as {_sample_entry(weights[0], state)}"
         )
-    state |= averaged(state, shadows(state), options.ema)
     links = map_links(options.weight_map, port, [Weight(n, state[n].shape, [n]) for n in state])
     report = Report(layers=list(layer_rows(port, links, {}).values()))
     report.checked["weights"] = f"{len(links)} of the port's {len(weights)} paired by the map"
     report.not_checked = dict.fromkeys(STAGES[1:], "the checkpoint has no graph")
-    owners, filled = port.owners(), {link.index for link in links}
-    for weight in (weight for i, weight in enumerate(weights) if i not in filled):
-        layer = owners.get(id(weight))
-        cause = f"the map does not fill {weight.path} {tuple(weight.shape)}"
-        report.findings.append(Finding("weights", layer and layer.name, cause, "add it to the map"))
-    used = {part for link in links for part in link.parts}
-    for name in (name for name in names if name not in used and state[name].shape):
-        cause = f"TF1's {name} {state[name].shape} has no partner in the port"
-        report.findings.append(Finding("weights", None, cause, "add it to the map", tf1_op=name))
+    report.findings += _unpaired(port, links, state, read_map(options.weight_map).ignored)
     if not report.findings:
         keep(undo, [weight.value for weight in weights])
         for link in links:
             weights[link.index].assign(link.value(state))
-        if port.compiled and any(SLOT.search(name) for name in state):
+        if port.compiled:
             report.carried = _fill_optimizer(port.model, links, state, undo)
     return report
 
 
-def _fill_optimizer(model: Any, links: list[Link], state: State, undo: ExitStack) -> str:
+def _sample_entry(weight: Any, state: State) -> str:
+    fitting = (name for name, value in state.items() if value.shape == tuple(weight.shape))
+    layer_and_weight = "/".join(weight.path.split("/")[-2:])
+    return json.dumps({layer_and_weight: next(fitting, "its name in TF1")})
+
+
+def _unpaired(port: Port, links: list[Link], state: State, ignored: list[str]) -> Iterator[Finding]:
+    owners, filled = port.owners(), {link.index for link in links}
+    for index, weight in enumerate(port.model.weights):
+        if index not in filled:
+            layer = owners.get(id(weight))
+            cause = f"the map does not fill {weight.path} {tuple(weight.shape)}"
+            yield Finding("weights", layer.name if layer else None, cause, "add it to the map")
+    used = {part for link in links for part in link.parts}
+    for name, value in state.items():
+        if name in used or any(fnmatchcase(name, pattern) for pattern in ignored):
+            continue
+        if value.ndim and is_model_variable(name, value):  # a scalar is a rate or a counter
+            cause = f"TF1's {name} {value.shape} has no partner in the port"
+            fix = 'add it to the map, or to the map\'s "ignore" list'
+            yield Finding("weights", None, cause, fix, tf1_op=name)
+
+
+def _fill_optimizer(model: Any, links: list[Link], state: State, undo: ExitStack) -> str | None:
     optimizer = model.optimizer
+    step = next((int(state[name]) for name in state if name.endswith("global_step")), None)
+    has_slots = any(map(SLOT.fullmatch, state))
     if not optimizer.built:
         optimizer.build(model.trainable_variables)
-    keep(undo, [variable.value for variable in optimizer.variables])
     variables = optimizer_state.keras_slots(optimizer, model.weights)
-    if hasattr(optimizer, "tf1_name"):
-        kind, rules = optimizer.tf1_name, [SlotRule(n) for n in range(3)]
-    else:
-        kind, rules = STOCK_SLOTS.get(type(optimizer).__name__, ("", []))
+    # A count without its slots would switch off Adam's correction for a cold start.
+    if not has_slots and (variables or step is None):
+        return None
+    keep(undo, [variable.value for variable in optimizer.variables])
     powers = {
         name: getattr(optimizer, f"beta_{match[1]}", 0.0)
         for name in state
         if (match := re.search(r"beta([12])_power$", name))
     }
-    step = next((int(state[name]) for name in state if name.endswith("global_step")), None)
     count, basis = steps_taken(state, step, powers)
     optimizer._iterations.assign(count)
-    rate = optimizer_state.rate_at(optimizer, max(count - 1, 0))
+    if not has_slots:
+        return f"step count {count} ({basis})"
+
+    kind, rules = _slot_rules(optimizer)
+    slots, rate = (
+        _slots_by_variable(state, kind),
+        optimizer_state.rate_at(optimizer, max(count - 1, 0)),
+    )
     for link in (link for link in links if model.weights[link.index].trainable):
-        suffixes = [f"/{kind}", f"/{kind}_1", f"/{kind}_2"]
-        slots = {p: [p + s for s in suffixes if p + s in state] for p in link.parts}
         values = optimizer_state.slot_values(link, slots, state)
-        if not values or len(values) != len(variables.get(link.index, ())):
+        needed = len(variables.get(link.index, ()))
+        if not 0 < needed <= len(rules) or any(r.source >= len(values) for r in rules[:needed]):
             raise InputError(
-                f"the slots of {link.parts[0]} do not fit {type(optimizer).__name__}: use the "
-                "optimizer of `tfparity.compat` that TF1 used, or leave the port uncompiled"
+                f"the checkpoint's slots for {link.parts[0]} do not fit "
+                f"{type(optimizer).__name__}: use the optimizer that TF1 used, or leave the port "
+                "uncompiled"
             )
         optimizer_state.assign_slots(variables[link.index], values, rules, rate)
     return f"slots and step count {count} ({basis})"
+
+
+def _slot_rules(optimizer: Any) -> tuple[str, list[SlotRule]]:
+    """TF1's name for the optimizer, and the source of each of its slots."""
+    if hasattr(optimizer, "tf1_name"):
+        return optimizer.tf1_name, [SlotRule(number) for number in range(3)]
+    if type(optimizer).__name__ == "RMSprop":
+        # TF1 keeps the mean square, the mean gradient if centered, and the momentum.
+        momentum = [SlotRule(2 if optimizer.centered else 1)] if optimizer.momentum else []
+        return "RMSProp", [SlotRule(0), *momentum, *([SlotRule(1)] if optimizer.centered else [])]
+    return STOCK_SLOTS.get(type(optimizer).__name__, ("", []))
+
+
+def _slots_by_variable(state: State, kind: str) -> dict[str, list[str]]:
+    slots = defaultdict(list)
+    for name in sorted(state):
+        if (match := SLOT.fullmatch(name)) and match["optimizer"] == kind:
+            # The variable scope in which the optimizer was made comes before the variable's name.
+            owner = match["variable"]
+            while owner and owner not in state:
+                owner = owner.partition("/")[2]
+            slots[owner].append(name)
+    return slots

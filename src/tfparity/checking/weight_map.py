@@ -2,119 +2,171 @@
 
 import difflib
 import json
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from tfparity.checking.layouts import Link, cell_links, find_cells, reshapes
+from tfparity.checking.layouts import Cell, Link, cell_links, find_cells, reshapes
 from tfparity.checking.options import PathLike
 from tfparity.checking.port import Port, sublayers
 from tfparity.errors import InputError
 from tfparity.tf1.weights import Weight
 
 T = TypeVar("T")
-KEYS = {"from", "transpose", "columns", "gates", "forget_bias"}
+Source: TypeAlias = PathLike | Mapping[str, Any]
+SAMPLE = '{"dense/kernel": "W"}'
+TF1_GATES = {4: "icfo", 3: "rzh", 1: "h"}  # by their number
 
 
-def read_map(source: PathLike | Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each entry as an object whose "from" is a list of names."""
-    entries = source if isinstance(source, Mapping) else _parse(Path(source))
-    found = {}
-    for key, value in entries.items():
-        entry = dict(value) if isinstance(value, Mapping) else {"from": value}
-        names = entry.get("from")
-        names = [names] if isinstance(names, str) else names
-        if not isinstance(names, list) or not names or not all(isinstance(n, str) for n in names):
-            raise InputError(f"in the map, {key} needs a TF1 variable's name, or a list of names")
-        if unknown := sorted(entry.keys() - KEYS):
-            raise InputError(f"in the map, {key} has {unknown[0]!r}; use {', '.join(sorted(KEYS))}")
-        columns = entry.get("columns", [0, 0])
-        well_typed = (
-            isinstance(entry.get("transpose", False), bool)
-            and isinstance(entry.get("gates", ""), str)
-            and type(entry.get("forget_bias", 0)) in (int, float)
-            and isinstance(columns, list)
-            and [type(n) for n in columns] == [int, int]
-        )
-        if not well_typed:
-            raise InputError(
-                f"in the map, {key} has a setting of the wrong type: transpose is true or false, "
-                "columns is [start, stop], gates is text and forget_bias is a number"
-            )
-        found[key] = entry | {"from": [name.removesuffix(":0") for name in names]}
-    return found
+@dataclass
+class Entry:
+    """One variable fills a weight. Several, a kernel and a bias in turn, fill a recurrent layer."""
+
+    key: str
+    names: list[str]
+    transpose: bool = False
+    columns: list[int] | None = None
+    gates: str | None = None
+    forget_bias: float = 1.0
+
+
+@dataclass
+class WeightMap:
+    entries: list[Entry]
+    ignored: list[str]  # patterns for the TF1 variables that need no partner
+
+
+def read_map(source: Source) -> WeightMap:
+    given = dict(source) if isinstance(source, Mapping) else _parse(Path(source))
+    ignored = _names("ignore", given.pop("ignore")) if "ignore" in given else []
+    return WeightMap([_entry(key, value) for key, value in given.items()], ignored)
 
 
 def _parse(path: Path) -> dict[str, Any]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(dict(pairs)) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise InputError(f"{path} names {max(keys, key=keys.count)} twice")
+            raise InputError(f"{path} names {_commonest([key for key, _ in pairs])} twice")
         return dict(pairs)
 
     try:
-        entries = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+        given = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, OSError) as error:
+        raise InputError(f"cannot read the map {path} as JSON such as {SAMPLE}: {error}") from None
+    if not isinstance(given, dict):
+        raise InputError(f"the map {path} must be a JSON object such as {SAMPLE}")
+    return given
+
+
+def _commonest(items: Sequence[T]) -> T:
+    return Counter(items).most_common(1)[0][0]
+
+
+def _names(key: str, value: Any) -> list[str]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not names or not all(isinstance(n, str) for n in names):
+        raise InputError(f"in the map, {key} needs a TF1 variable's name, or a list of names")
+    return [name.removesuffix(":0") for name in names]
+
+
+def _entry(key: str, value: Any) -> Entry:
+    settings = dict(value) if isinstance(value, Mapping) else {"from": value}
+    names = _names(key, settings.pop("from", None))
+    allowed = ("transpose", "columns") if len(names) == 1 else ("gates", "forget_bias")
+    if unknown := sorted(settings.keys() - allowed):
+        raise InputError(f"in the map, {key} has {unknown[0]!r}; it takes {' and '.join(allowed)}")
+    entry = Entry(key, names, **settings)
+    columns = [0, 0] if entry.columns is None else entry.columns
+    well_typed = (
+        isinstance(entry.transpose, bool)
+        and isinstance(entry.gates, str | None)
+        and type(entry.forget_bias) in (int, float)
+        and math.isfinite(entry.forget_bias)
+        and isinstance(columns, list)
+        and [type(column) for column in columns] == [int, int]
+    )
+    if not well_typed:
         raise InputError(
-            f'cannot read the map {path} as JSON such as {{"dense/kernel": "W"}}: {error}'
-        ) from None
-    if not isinstance(entries, dict):
-        raise InputError(f'the map {path} must be a JSON object such as {{"dense/kernel": "W"}}')
-    return entries
+            f"in the map, {key} has a setting of the wrong type: transpose is true or false, "
+            "columns is [start, stop], gates is text and forget_bias is a number"
+        )
+    return entry
+
+
+def _matches(key: str, named: Sequence[tuple[str, T]]) -> list[T]:
+    exact = [item for name, item in named if name == key]
+    return exact or [item for name, item in named if name.endswith(f"/{key}")]
 
 
 def _find(key: str, named: Sequence[tuple[str, T]], what: str) -> T:
-    found = [item for name, item in named if name == key]
-    found = found or [item for name, item in named if name.endswith(f"/{key}")]
+    found = _matches(key, named)
     if len(found) > 1:
         raise InputError(f"in the map, {key} fits {len(found)} of {what}; give more of its path")
     if not found:
         close = difflib.get_close_matches(key, [name for name, _ in named], 5, cutoff=0.0)
-        raise InputError(f"in the map, {key} is none of {what}; the nearest: {', '.join(close)}")
+        nearest = f"; the nearest: {', '.join(close)}" if close else ""
+        raise InputError(f"in the map, {key} is none of {what}{nearest}")
     return found[0]
 
 
-def map_links(
-    source: PathLike | Mapping[str, Any] | None, port: Port, originals: list[Weight]
-) -> list[Link]:
+def map_links(source: Source | None, port: Port, originals: list[Weight]) -> list[Link]:
     weights, links = port.model.weights, []
-    paths = [(weight.path, i) for i, weight in enumerate(weights)]
-    cells = find_cells(sublayers(port.model, recursive=True), weights)
-    by_path = [(weights[cell.kernel].path.rsplit("/", 2)[0], cell) for _, cell in cells]
-    for key, entry in read_map(source or {}).items():
-        named = [(weight.name, weight) for weight in originals]
-        found = [_find(name, named, "TF1's variables") for name in entry["from"]]
-        if len(found) == 1:
-            index = _find(key, paths, "the port's weights")
-            links.append(_plain_link(key, entry, index, tuple(weights[index].shape), found[0]))
-            continue
-        cell = _find(key, by_path, "the port's recurrent layers")
-        usual = {4: "icfo", 3: "rzh", 1: "h"}[cell.gates]
-        gates = entry.get("gates", usual)
-        if [weight.shape for weight in found] != cell.tf1_shapes or sorted(gates) != sorted(usual):
+    paths = [(weight.path, index) for index, weight in enumerate(weights)]
+    variables = [(weight.name, weight) for weight in originals]
+    cells = [
+        (weights[cell.kernel].path.rsplit("/", 2)[0], cell)
+        for _, cell in find_cells(sublayers(port.model, recursive=True), weights)
+    ]
+    for entry in read_map({} if source is None else source).entries:
+        first = entry.names[0]
+        if not _matches(first, variables) and _matches(first, paths):
             raise InputError(
-                f"in the map, {key} needs variables of shapes {cell.tf1_shapes}, in that order, "
-                f"and gates that reorder {usual!r}"
+                f"the map is the wrong way round: the port's weight comes first, as in "
+                f"{json.dumps({first: entry.key})}"
             )
-        forget_bias = entry.get("forget_bias", 1.0) if cell.gates == 4 else 0.0
-        links += cell_links(cell, found[::2], found[1::2], gates, forget_bias)
+        found = [_find(name, variables, "TF1's variables") for name in entry.names]
+        if len(found) == 1:
+            index = _find(entry.key, paths, "the port's weights")
+            links.append(_plain_link(entry, index, tuple(weights[index].shape), found[0]))
+        else:
+            cell = _find(entry.key, cells, "the port's recurrent layers")
+            links += _cell_links(entry, cell, found)
     indices = [link.index for link in links]
     if len(set(indices)) < len(indices):
-        raise InputError(f"the map fills {weights[max(indices, key=indices.count)].path} twice")
+        raise InputError(f"the map fills {weights[_commonest(indices)].path} twice")
     return links
 
 
-def _plain_link(
-    key: str, entry: dict[str, Any], index: int, shape: tuple[int, ...], original: Weight
-) -> Link:
-    columns, turned = slice(*entry.get("columns", [None])), entry.get("transpose", False)
+def _plain_link(entry: Entry, index: int, shape: tuple[int, ...], original: Weight) -> Link:
+    columns = slice(*entry.columns or [None])
     given = (*original.shape[:-1], *(len(range(size)[columns]) for size in original.shape[-1:]))
-    if not reshapes(given[::-1] if turned else given, shape):
-        raise InputError(f"in the map, {key} has shape {shape}, but {original.name} gives {given}")
+    given = given[::-1] if entry.transpose else given
+    if not reshapes(given, shape):
+        raise InputError(
+            f"in the map, {entry.key} has shape {shape}, but {original.name} gives {given}"
+        )
 
     def arrange(arrays: list[Any]) -> Any:
         cut = arrays[0][..., columns] if original.shape else arrays[0]
-        return (cut.T if turned else cut).reshape(shape)
+        return (cut.T if entry.transpose else cut).reshape(shape)
 
-    steps = [f"columns {entry.get('columns')}"] * ("columns" in entry) + ["transposed"] * turned
-    return Link(index, [original], arrange, ", ".join(["by the map", *steps]))
+    steps = ["by the map"]
+    steps += [f"columns {entry.columns}"] if entry.columns else []
+    steps += ["transposed"] if entry.transpose else []
+    return Link(index, [original], arrange, ", ".join(steps))
+
+
+def _cell_links(entry: Entry, cell: Cell, found: list[Weight]) -> list[Link]:
+    usual = TF1_GATES[cell.gates]
+    gates = entry.gates or usual
+    if [weight.shape for weight in found] != cell.tf1_shapes or sorted(gates) != sorted(usual):
+        raise InputError(
+            f"in the map, {entry.key} needs variables of shapes {cell.tf1_shapes}, in that order, "
+            f"and gates that reorder {usual!r}"
+        )
+    if cell.two_biases:
+        raise InputError(f"TF1's GRU needs `reset_after=False`, which {entry.key} lacks")
+    forget_bias = entry.forget_bias if cell.gates == 4 else 0.0
+    return cell_links(cell, found[::2], found[1::2], gates, forget_bias)

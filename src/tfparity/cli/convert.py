@@ -8,7 +8,9 @@ from tfparity.cli.outcome import Outcome
 
 def add_arguments(parser: ArgumentParser) -> None:
     check.add_arguments(parser)
-    parser.add_argument("--out", metavar="FILE.keras", required=True, help="the file to write")
+    parser.add_argument(
+        "--out", metavar="FILE", required=True, help="the .keras or .weights.h5 file to write"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
 
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tfparity.tf1.flow import VARIABLES, Flow, node_name, ops, tensor_name
+from tfparity.tf1.limits import all_nodes, named_functions
 from tfparity.tf1.noise import RANDOM
 
 # An op with state runs only if it is listed here: that state stays inside the Session.
@@ -15,19 +17,21 @@ HARMLESS_STATE = re.compile(
     r"Variable(V2|Shape)?|VarHandleOp|(Read|Assign\w*)VariableOp|(Var)?Is\w*Initialized\w*"
     r"|(Destroy)?TemporaryVariable|Resource(Gather|Scatter|Apply|SparseApply|Strided)\w*"
     r"|TensorArray\w*|Stack\w*|HashTable(V2)?|LookupTable(Find|Size|Import)(V2)?"
-    r"|InitializeTable(V2)?|Assert|If|While|StatefulPartitionedCall"
+    r"|InitializeTable(V2)?|Assert|If|Case|While|StatefulPartitionedCall"
 )
 # Some ops without state reach outside all the same.
 REACHES_OUT = re.compile(
     r"PyFunc|File|Dataset|Reader|Save|Restore|Checkpoint|Debug|Rpc|Remote|Send|Recv|Collective"
     r"|Nccl|Xla|TPU|Remap|ImmutableConst|Abort|Queue|Iterator|SessionHandle|SessionTensor|^_"
-    r"|DecodeProto|EncodeProto"
+    r"|DecodeProto|EncodeProto|^Copy(Host)?$"
 )
 # Their outputs are where data enters a graph. They are fed, and the pipeline behind never starts.
 PIPELINE_ENDS = re.compile(r"QueueDequeue\w*|IteratorGetNext(Sync)?")
+RUNTIME_CHOICES = ("config", "config_proto", "executor_type")  # attributes of a function call
 FROZEN_WRITES = {"RefSwitch": "Switch", "AssignSub": "Sub", "AssignAdd": "Add"}
 
 
+@cache
 def refusal(op: str) -> str | None:
     """Why an op must not run."""
     definition = op_def_registry.get(op)
@@ -82,7 +86,7 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
     graph_def = tf.compat.v1.GraphDef()
     graph_def.CopyFrom(original)
     _cut(graph_def, cuts)
-    for node in _all_nodes(graph_def):
+    for node in all_nodes(graph_def):
         _make_portable(node)
     _mend_frozen_updates(graph_def)
 
@@ -103,19 +107,13 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
     return graph_def, refused
 
 
-def _all_nodes(graph_def: Any) -> Iterator[Any]:
-    yield from graph_def.node
-    for function in graph_def.library.function:
-        yield from function.node_def
-
-
 def _ops_run_by(node: Any, functions: Mapping[str, Any], seen: set[str]) -> Iterator[str]:
-    called = [f.name for value in node.attr.values() for f in (value.func, *value.list.func)]
+    called = list(named_functions(node.attr))
     if node.op in functions and op_def_registry.get(node.op) is None:
         called.append(node.op)
     else:
         yield node.op
-    for name in filter(None, called):
+    for name in called:
         if name not in functions:
             yield name  # a function attribute can name a plain op
         elif name not in seen:
@@ -142,11 +140,15 @@ def _cut(graph_def: Any, cuts: Mapping[str, tf.TensorSpec]) -> None:
 def _make_portable(node: Any) -> None:
     node.device = ""
     # Stale `_output_shapes` stop TF2 from importing the gradient of TF1's fused batch norm.
-    for key in [key for key in node.attr if key.startswith("_") and "lower" not in key]:
-        del node.attr[key]
+    for key in list(node.attr):
+        if key in RUNTIME_CHOICES or (key.startswith("_") and not key.startswith("_lower_")):
+            del node.attr[key]
     if node.op in ops("Print PrintV2"):
-        kept = node.input[: node.op == "Print"] + [n for n in node.input if n.startswith("^")]
-        _rewrite(node, "Identity" if node.op == "Print" else "NoOp", kept)
+        controls = [name for name in node.input if name.startswith("^")]
+        if node.op == "Print":
+            _rewrite(node, "Identity", [node.input[0], *controls])
+        else:
+            _rewrite(node, "NoOp", controls)
 
 
 def _mend_frozen_updates(graph_def: Any) -> None:
