@@ -134,6 +134,27 @@ def test_custom_step_with_a_gradient_penalty():
     assert not assert_trains_like_plain_loop(build, *images()).tuned
 
 
+def test_second_derivatives_through_batch_norm():
+    class Flat(keras.Sequential):
+        def train_step(self, data):
+            x, y = data
+            variables = self.trainable_variables
+            with tf.GradientTape() as outer:
+                with tf.GradientTape() as inner:
+                    logits = self(x, training=True)
+                    loss = self.compute_loss(x, y, logits)
+                loss += sum(tf.reduce_sum(g**2) for g in inner.gradient(loss, variables))
+            self.optimizer.apply(outer.gradient(loss, variables), variables)
+            return self.compute_metrics(x, y, logits)
+
+    def build():
+        front = [keras.Input((12, 12, 2)), layers.Conv2D(2, 5, 4), layers.BatchNormalization()]
+        model = Flat([*front, layers.Flatten(), layers.Dense(3)])
+        return compiled(model, keras.optimizers.SGD(0.01))
+
+    assert not assert_trains_like_plain_loop(build, *images()).tuned
+
+
 def test_noise_that_xla_would_draw_differently():
     def build():
         return stack(layers.GaussianNoise(1.0, seed=1))

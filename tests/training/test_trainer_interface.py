@@ -50,6 +50,14 @@ def test_a_layer_frozen_between_calls_stays_put():
     assert moved == [False, False, True, True]
 
 
+def test_compiling_again_with_the_same_optimizer_takes_the_new_loss():
+    model, (x, y) = small(), images(rows=BATCH)
+    trainer = Trainer(model)
+    trainer.fit(x, y)
+    model.compile(model.optimizer, lambda _, logits: 7 + 0 * logits[:, 0])
+    assert trainer.fit(x, y)["loss"] == [7]
+
+
 def test_order_is_a_fixed_function_of_seed_and_epoch():
     assert epoch_order(6, 0, 0).tolist() == [3, 5, 4, 0, 2, 1]
     assert epoch_order(6, 0, 1).tolist() != epoch_order(6, 1, 0).tolist()

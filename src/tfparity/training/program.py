@@ -1,5 +1,6 @@
 """A model's own step, traced once and run many times per call."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -109,12 +110,13 @@ class Program:
         return patches
 
     def _watch_gradients(self, sharding: Sharding) -> Any:
-        """Sharding bypasses the tensors between layers, so none of them has a gradient."""
-        gradient = tf.GradientTape.gradient
+        """Sharded layers have no gradient for their outputs, and batch norm has no second one."""
+        gradient, calls = tf.GradientTape.gradient, itertools.count()
 
         def watched(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
             of_tensors = any(isinstance(source, tf.Tensor) for source in tf.nest.flatten(sources))
             self.defeated |= of_tensors and bool(sharding.maps)
+            self.defeated |= next(calls) > 0 and sharding.has_norm
             return gradient(tape, target, sources, *args, **kwargs)
 
         return mock.patch.object(tf.GradientTape, "gradient", watched)

@@ -78,6 +78,7 @@ class Sharding:
     def __init__(self, model: keras.Model) -> None:
         self.model = model
         self.maps: dict[Any, FeatureMap] = {}
+        self.has_norm = False
 
     def patches(self) -> list[Any]:
         rewrites = [
@@ -131,6 +132,7 @@ class Sharding:
             return None
         if isinstance(layer, compat.BatchNormalization) and not _is_plain_fused(layer):
             return None
+        self.has_norm = True
         if source.relu:
             shards = batch_norm(layer, source.finished(source.size), None, bool(training))
         else:

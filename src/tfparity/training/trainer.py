@@ -98,12 +98,13 @@ class Trainer:
 
     def _program(self, feed: Feed, batch_size: int, training: bool, tuned: bool) -> Program:
         self._build(feed)
-        # Compiling again, or freezing a layer, changes what a step does.
-        model_state = (self.model.optimizer, *map(id, self.model.trainable_variables))
+        # Freezing a layer changes what a step does. So does `compile`, which makes new metrics.
+        model = self.model
+        model_state = (model.optimizer, *model.metrics[:1], *map(id, model.trainable_variables))
         key = (feed.signature(), batch_size, training, tuned, model_state)
         if key not in self._programs:
             self._programs[key] = Program(
-                self.model, feed, self._prepare, batch_size, training=training, tuned=tuned
+                model, feed, self._prepare, batch_size, training=training, tuned=tuned
             )
         return self._programs[key]
 

@@ -59,7 +59,7 @@ def check_labels(model: keras.Model, step: Any, feed: Feed) -> None:
     if len(losses) != 1 or not targets or not isinstance(targets[0], np.ndarray):
         return
     labels, classes = targets[0], losses[0].inputs[0].shape[-1]
-    ignored = getattr(model.loss, "get_config", dict)().get("ignore_class")
+    ignored = getattr(model.loss, "get_config", dict[str, Any])().get("ignore_class")
     labels = labels if ignored is None else labels[labels != ignored]
     if labels.size and not 0 <= labels.min() <= labels.max() < classes:
         raise InputError(
