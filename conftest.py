@@ -1,6 +1,7 @@
 """What `tests/` and `bench/` share: which of the two runs, on which devices and data."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_ignore_collect(collection_path, config):
     unwanted = "tests" if config.getoption("benchmark_only") else "bench"
-    return collection_path == Path(__file__).parent / unwanted or None
+    return collection_path.is_relative_to(Path(__file__).parent / unwanted) or None
 
 
 def pytest_xdist_auto_num_workers(config):
@@ -33,6 +34,13 @@ def pytest_xdist_auto_num_workers(config):
     if config.getoption("benchmark_only") or config.getoption("file_or_dir"):
         return 0
     return min(os.cpu_count() or 1, 4)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, where `-rs` would print one for each test."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} skipped: {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ Usage: python -m bench.report RESULTS.json
 """
 
 import json
-import re
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -14,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from bench.entries import ENTRIES
+from bench.pages import DOCS, fill, table
 from tfparity.pairs.catalogue import PAIRS
 
-PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 OURS = ["trainer", "trainer_threads"]
 CHARTED = ["session", "fit", "torch", "jax_scan"]
 
@@ -30,11 +29,6 @@ def read(path):
         entry = run["extra_info"] | {"seconds": run["stats"]["median"]}
         devices[params["device"]][params["name"], params["batch_size"]][params["key"]] = entry
     return results["machine_info"], devices
-
-
-def table(heading, rows):
-    rule = ["---", *["--:"] * (len(heading) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, rule, *rows])
 
 
 def by_contestant(cases, cell):
@@ -114,7 +108,7 @@ def main(path):
         title = cpu if "CPU" in device else runs[0]["device_name"]
         sections, recipe = device_sections(cases)
         image = f"speed-{device[1:].replace(':', '').lower()}.png"
-        chart(recipe, PAGE.with_name(image))
+        chart(recipe, DOCS / image)
         parts += [
             f"## Results: {title}",
             f"{', '.join(f'{name} {versions[name]}' for name in sorted(versions))}; TF32 off.",
@@ -123,9 +117,7 @@ def main(path):
         ]
     if not any("GPU" in device for device in devices):
         parts.append("**There are no GPU figures: this run had no GPU.**")
-    generated = "\n\n".join(["<!-- results -->", *parts, "<!-- end of results -->"])
-    marked = r"(?s)<!-- results -->.*<!-- end of results -->"
-    PAGE.write_text(re.sub(marked, lambda _: generated, PAGE.read_text()))
+    fill("speed.md", "results", *parts)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,18 @@ from typing import TYPE_CHECKING, Any
 from tfparity.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from tfparity.checking.api import assert_equivalent as assert_equivalent
+    from tfparity.checking.api import check as check
+    from tfparity.checking.conversion import convert as convert
+    from tfparity.data.options import CsvFormat as CsvFormat
+    from tfparity.data.options import DataOptions as DataOptions
+    from tfparity.pairs.comparison import compare as compare
+    from tfparity.runs.evaluation import evaluate as evaluate
+    from tfparity.runs.exporting import export as export
+    from tfparity.runs.prediction import predict as predict
+    from tfparity.runs.training import train as train
+    from tfparity.runs.watcher import Watcher as Watcher
+    from tfparity.tf1.summary import inspect as inspect
     from tfparity.training.threads import tune_threads as tune_threads
     from tfparity.training.trainer import Trainer as Trainer
 
@@ -14,16 +26,16 @@ _HOMES = {
     "CsvFormat": "data.options",
     "DataOptions": "data.options",
     "Trainer": "training.trainer",
+    "Watcher": "runs.watcher",
     "assert_equivalent": "checking.api",
     "check": "checking.api",
     "compare": "pairs.comparison",
     "convert": "checking.conversion",
-    "inspect": "tf1.summary",
     "evaluate": "runs.evaluation",
     "export": "runs.exporting",
+    "inspect": "tf1.summary",
     "predict": "runs.prediction",
     "train": "runs.training",
-    "Watcher": "runs.watcher",
     "tune_threads": "training.threads",
 }
 __all__ = ["InputError", *_HOMES]

@@ -2,6 +2,7 @@
 
 import re
 
+import keras
 import pytest
 
 from tests.guide.experiments import layers, losses, optimizers, replicas, tutorials  # noqa: F401
@@ -16,6 +17,7 @@ RELATIVE = 1e-4
 @pytest.mark.parametrize("slug", catalogue())
 def test_the_obvious_port_differs_and_the_fix_agrees(slug):
     run, expected = EXPERIMENTS[slug]
+    keras.utils.set_random_seed(0)  # some measure the spread of initial weights
     obvious, fixed = float(run(False)), float(run(True))
 
     assert fixed == pytest.approx(expected, rel=RELATIVE, abs=0)

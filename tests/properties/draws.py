@@ -65,5 +65,5 @@ def state(random, fresh, warm=False, biased=True):
             new = random.normal(size=value.shape) * 0.2 * (biased or kind != "bias")
         else:
             new = value
-        drawn[name] = np.asarray(new, value.dtype)
+        drawn[name] = np.array(new, value.dtype)
     return drawn

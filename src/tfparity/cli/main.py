@@ -1,14 +1,17 @@
 """Parse the command line, run one command and print its outcome."""
 
 import argparse
+import io
 import json
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
 from tfparity.errors import InputError
+from tfparity.reports.terminal import console, printable
 
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments) -> Outcome`.
 COMMANDS = [
@@ -27,8 +30,6 @@ def make_parser() -> Parser:
     parser = Parser(prog="tfparity", description=import_module("tfparity").__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        if not __import__("importlib.util").util.find_spec(f"tfparity.cli.{name}"):  # TEMP
-            continue
         module = import_module(f"tfparity.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
@@ -39,27 +40,28 @@ def make_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = make_parser().parse_args(words)
         # A user's port may print, and stdout is kept for the result.
         with redirect_stdout(sys.stderr):
             outcome = arguments.command(arguments)
+        if arguments.json:
+            print_json(outcome.data)
+        else:
+            console().print(outcome.view, crop=False)
     except (InputError, OSError) as error:
         return fail(str(error), COULD_NOT_RUN, as_json="--json" in words)
     except KeyboardInterrupt:
         return fail("interrupted", INTERRUPTED, as_json="--json" in words)
-    if arguments.json:
-        print_json(outcome.data)
-    else:
-        from tfparity.reports.terminal import console
-
-        console().print(outcome.view, crop=False)
+    except Exception as error:  # Python would exit with 1, which here means "different"
+        print(printable(traceback.format_exc()), file=sys.stderr)
+        return fail(f"a fault in tfparity: {error!r}", COULD_NOT_RUN, as_json="--json" in words)
     return int(outcome.status)
 
 
 def fail(message: str, status: int, *, as_json: bool) -> int:
-    from tfparity.reports.terminal import printable
-
     print(f"tfparity: error: {printable(message)}", file=sys.stderr)
     if as_json:
         print_json({"error": message})

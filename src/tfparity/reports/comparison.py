@@ -7,12 +7,18 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tfparity.checking.report import Stage
 from tfparity.pairs.comparison import LOCKSTEP_STEPS, Comparison
 from tfparity.reports.check import check_view
 from tfparity.reports.terminal import printable
 
 # The check's stages, as they are called for a classifier.
-ERRORS = {"forward": "logits", "loss": "loss", "gradients": "gradients", "update": "weights"}
+ERRORS: dict[Stage, str] = {
+    "forward": "logits",
+    "loss": "loss",
+    "gradients": "gradients",
+    "update": "weights",
+}
 
 
 def comparison_view(results: Sequence[Comparison]) -> RenderableType:
@@ -44,6 +50,7 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         table,
         "",
         f"Errors are the largest over {LOCKSTEP_STEPS} steps, each taken from a common state.",
+        "For the weights, both optimizers are given the same gradients.",
         "Accuracy and step time come from a short independent run of each side.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
