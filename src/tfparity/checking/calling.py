@@ -1,7 +1,6 @@
 """Work out how the port takes the tensors that the TF1 graph is fed."""
 
 import itertools
-import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfparity.checking.batches import Source
 from tfparity.checking.port import Port, users_code
+from tfparity.checking.sources import Source, same_layout
 from tfparity.errors import InputError
 from tfparity.tf1.flow import Array
 
@@ -55,9 +54,7 @@ def _fits(source: Source, declared: Any) -> bool:
         return False
     ours, theirs = (source.shape or declared.shape)[1:], declared.shape[1:]
     if None not in (*ours, *theirs):
-        flat = min(len(ours), len(theirs)) < 2
-        same = [n for n in ours if n != 1] == [n for n in theirs if n != 1]
-        return math.prod(ours) == math.prod(theirs) and (flat or same)
+        return same_layout(ours, theirs)  # type: ignore[arg-type]
     pairs = zip(ours, theirs, strict=False)
     return len(ours) == len(theirs) and all(None in pair or len(set(pair)) == 1 for pair in pairs)
 

@@ -1,8 +1,7 @@
 """Turn the failing steps of training into findings, the root cause first."""
 
 from tfparity.checking import rules
-from tfparity.checking.activations import Divergence
-from tfparity.checking.forward import Failure, locate
+from tfparity.checking.divergence import Divergence, locate
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.rules.evidence import Evidence
 from tfparity.checking.rules.state import needless_averages
@@ -37,8 +36,8 @@ def explain_training(evidence: Evidence) -> None:
 def _explain_values(evidence: Evidence, step: Step) -> Finding:
     stage: Stage = "forward" if step.failing("forward") else "loss"
     measure = step.measures[stage][step.failing(stage)[0]]
-    failure = Failure(step.batch, step.state, measure)
-    divergence = locate(evidence.sides, evidence.stepper.trace, failure, training=True)
+    trace = evidence.stepper.trace
+    divergence = locate(evidence.sides, trace, step.batch, step.state, training=True)
     if stage == "forward" or (not evidence.stepper.outputs and _is_in_network(divergence)):
         finding, _ = rules.explain_forward(divergence)
         finding.cause = f"in training, {finding.cause}"

@@ -8,7 +8,6 @@ import numpy as np
 from tfparity.checking.diagnosis import explain_training
 from tfparity.checking.judging import NOISY, judged_step
 from tfparity.checking.masks import share_masks
-from tfparity.checking.measure import revealing
 from tfparity.checking.optimizers import Optimizers
 from tfparity.checking.report import STAGES, Stage
 from tfparity.checking.rules.evidence import Evidence
@@ -92,7 +91,7 @@ def _note_coverage(evidence: Evidence) -> None:
 def _runs(optimizers: Optimizers) -> Iterator[Run]:
     """Each run puts the port's optimizer in its state as it begins."""
     sides = optimizers.sides
-    changed = revealing(sides.state, sides.links)
+    changed = sides.revealing_state()
     # From zero, a moving variance shows exactly what one batch adds to it.
     zeroed = {
         part: np.zeros_like(changed[part])

@@ -1,83 +1,86 @@
 """Make two ways of writing dropout draw the same masks, and catch those that draw fewer."""
 
 from collections.abc import Callable
-from typing import Any
 
-from tfparity.checking.measure import compare, revealing
+import numpy as np
+
+from tfparity.checking.measure import compare
+from tfparity.checking.port import is_stock, sublayers
 from tfparity.checking.report import Finding
 from tfparity.checking.sides import Sides
 from tfparity.checking.stepping import Stepper
-from tfparity.tf1.flow import COPIES
+from tfparity.tf1.flow import COPIES, Array, Flow, Node
 from tfparity.tf1.noise import Noise
 
 
 def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
-    """Settle how noise is shared. A finding is due only if nothing else differs."""
-    ours, theirs, flow = sides.program.noise, stepper.trace.noise, sides.program.flow
-    batch, state, saved = sides.batch(0), revealing(sides.state, sides.links), stepper.save()
+    """Settle how noise is shared. The findings are due only if nothing else differs."""
     if not stepper.trace.draws:
         return []
+    ours, theirs, flow = sides.program.noise, stepper.trace.noise, sides.program.flow
+    batch, state, saved = sides.batch(0), sides.revealing_state(), stepper.save()
 
-    def tf1_loss() -> Any:
-        return sides.run_tf1([stepper.loss], batch, state, training=True)[stepper.loss].sum()
+    def tf1_loss() -> Array:
+        return np.asarray(
+            sides.run_tf1([stepper.loss], batch, state, training=True)[stepper.loss].sum()
+        )
 
-    def port_loss() -> Any:
+    def port_loss() -> Array:
         loss = stepper.run_port(batch, state).loss
         stepper.restore(saved)
         return loss
 
-    def agree() -> bool:
-        measure = compare(tf1_loss(), port_loss(), "loss")
-        return measure.error <= 10 * measure.slack
-
     tf1_loss()
-    below = {
-        site
-        for site in ours.drawn
-        if site in flow
-        and any(
-            node.op in ("Less", "LessEqual")
-            for node in flow.walk(
-                [site],
-                lambda n: (
-                    flow.children(n)
-                    if n.name == site
-                    or (n.op in COPIES | {"Mul", "Add", "AddV2"} and "random_uniform" in n.name)
-                    else []
-                ),
-            )
-        )
-    }
-    in_loop = any(site in flow and flow.in_loop(flow[site]) for site in ours.drawn)
-    schemes = [(False, set()), (True, set()), *([(False, below), (True, below)] if below else [])]
+    sites = [flow[site] for site in ours.drawn if site in flow]
+    in_loop = any(map(flow.in_loop, sites))
+    mirrors = {site.name for site in sites if _keeps_below(flow, site)}
+    schemes: list[tuple[bool, set[str]]] = [(False, set()), (True, set())]
+    schemes += [(False, mirrors), (True, mirrors)] if mirrors else []
     for per_feature, mirrored in schemes:
         ours.per_feature = theirs.per_feature = per_feature
         ours.mirrored = mirrored
-        if agree():
+        measure = compare(tf1_loss(), port_loss(), "loss")
+        if measure.error <= 10 * measure.slack:
             break
-    else:
+    else:  # something else differs: take the likeliest scheme, so that the rules can find it
         ours.per_feature = theirs.per_feature = in_loop
-        ours.mirrored = set()
+        ours.mirrored = mirrors
+
+    if not ours.per_feature and sorted(ours.drawn.values()) == sorted(theirs.drawn.values()):
         return []
-    repeats = len(ours.drawn) != len(theirs.drawn)
-    if not (ours.per_feature or in_loop or repeats):
-        return []
-    # The same numbers went to every step, so only the count tells one mask from many.
+    # The same numbers went to every row or step, so only the count tells one mask from many.
     counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
-    if counts[0] == counts[1]:
-        return []
-    recurrent = [
-        layer
-        for layer, _ in sides.port.layers()
-        if getattr(layer, "dropout", 0) or getattr(layer, "recurrent_dropout", 0)
-    ]
-    layer = next((layer for layer in recurrent if hasattr(layer, "cell")), None)
-    cause = (
-        f"in training, dropout draws {counts[0]} numbers a batch in TF1 and {counts[1]} in the port"
-    )
-    if layer and counts[0] > counts[1]:
-        return [
-            Finding(
+    return [] if counts[0] == counts[1] else [_explain_counts(sides, *counts)]
+
+
+def _keeps_below(flow: Flow, site: Node) -> bool:
+    """Whether a hand-written dropout keeps where u < p. Libraries keep where u >= 1 - p."""
+
+    def onward(node: Node) -> list[Node]:
+        scales = node.op in COPIES | {"Mul", "Add", "AddV2"} and "random_uniform" in node.name
+        return flow.children(node) if node is site or scales else []
+
+    return any(node.op in ("Less", "LessEqual") for node in flow.walk([site.name], onward))
+
+
+def _effective_draws(noise: Noise, loss: Callable[[], Array]) -> int:
+    """The random numbers that matter: dropout that keeps everything draws some too."""
+    per_feature, noise.per_feature = noise.per_feature, False
+    usual, total = loss(), 0
+    for site, count in list(noise.drawn.items()):
+        noise.reseeded = site
+        total += count if loss() != usual else 0
+    noise.reseeded, noise.per_feature = None, per_feature
+    return total
+
+
+def _explain_counts(sides: Sides, tf1: int, port: int) -> Finding:
+    cause = f"in training, dropout draws {tf1} numbers a batch in TF1 and {port} in the port"
+    layers = [layer for layer, _ in sides.port.layers()]
+    for layer in layers if tf1 > port else ():
+        cells = [part for part in sublayers(layer, recursive=True) if hasattr(part, "state_size")]
+        if is_stock(layer) and any(getattr(cell, "dropout", 0) for cell in cells):
+            return Finding(
                 "forward",
                 layer.name,
                 f"{cause}: TF1 draws a mask for each time step, `{layer.name}` keeps one for all",
@@ -85,24 +88,9 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
                 "rnn-input-dropout",
                 source=sides.port.source(layer),
             )
-        ]
-    name = next((x.name for x, _ in sides.port.layers() if "Dropout" in type(x).__name__), None)
-    return [
-        Finding(
-            "forward",
-            name,
-            f"{cause}: a mask is shared along other axes",
-            "give it TF1's `noise_shape`",
-        )
-    ]
-
-
-def _effective_draws(noise: Noise, loss: Callable[[], Any]) -> int:
-    """The random numbers that matter: dropout that keeps everything draws some too."""
-    per_feature, noise.per_feature = noise.per_feature, False
-    usual, total = loss(), 0
-    for site, count in list(noise.drawn.items()):
-        noise.reseeded = site
-        total += count * bool(loss() != usual)
-    noise.reseeded, noise.per_feature = None, per_feature
-    return total
+    cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
+    dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
+    dropouts.sort(key=lambda layer: not getattr(layer, "noise_shape", None))
+    if not dropouts:
+        return Finding("forward", None, cause, fix)
+    return Finding("forward", dropouts[0].name, cause, fix, source=sides.port.source(dropouts[0]))

@@ -67,5 +67,11 @@ def complete_feeds(
     return guessed, unknown
 
 
+def row_counts(program: Program) -> list[str]:
+    """The placeholders that are told the size of the batch."""
+    holes = [node.output for node in program.flow.nodes.values() if node.op == "Placeholder"]
+    return [t for t in holes if counts_rows(program, t) and not program.shape(t)]
+
+
 def counts_rows(program: Program, tensor: str) -> bool:
     return bool(program.dtype(tensor).is_integer and re.search(r"(?i)batch", tensor))

@@ -8,7 +8,6 @@ import numpy as np
 
 from tfparity.checking import optimizer_state
 from tfparity.checking.judging import compare_changes
-from tfparity.checking.measure import revealing
 from tfparity.checking.optimizer_state import SlotRule, rate_at
 from tfparity.checking.schedule import Schedule
 from tfparity.checking.sides import Sides
@@ -74,7 +73,7 @@ class Optimizers:
         sides = self.sides
         if not self.slots:
             return
-        state = self.start_fresh(revealing(sides.state, sides.links))
+        state = self.start_fresh(sides.revealing_state())
         state |= {s: np.zeros_like(state[s]) for slots in self.tf1_slots.values() for s in slots}
         for variable in (variable for slots in self.slots.values() for variable in slots):
             variable.assign(np.zeros(variable.shape, variable.dtype))

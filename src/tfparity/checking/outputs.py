@@ -6,28 +6,37 @@ import numpy as np
 
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Result, Trace
-from tfparity.tf1.endpoints import HEADS
 from tfparity.tf1.flow import COPIES, RESHAPES, Array
+from tfparity.tf1.predictions import HEADS
+
+MASKED = -1e3  # a logit this far below the largest has no weight, however far below it is
 
 
 class Outputs:
-    """The tensors that are compared. A saturated softmax hides its logits, so they count too."""
+    """A saturated softmax or sigmoid hides its logits, so they are compared too."""
 
     def __init__(self, sides: Sides, trace: Trace) -> None:
-        self.pairs = list(zip(sides.outputs, trace.outputs, strict=True))
-        self.logits = []
-        for ours, theirs in self.pairs:
-            a, b = (
-                sides.program.flow.origin(ours, COPIES | RESHAPES),
-                trace.flow.origin(theirs, COPIES | RESHAPES),
-            )
-            if a.op == b.op and a.op in HEADS and not b.caller and sides.program.flow.fetchable(a):
-                self.logits.append((a.inputs[0], b.inputs[0], a.op != "Sigmoid"))
-        self.fetches = [pair[0] for pair in (*self.pairs, *self.logits)]
+        flow = sides.program.flow
+        self.fetches, self._ported = list(sides.outputs), list(trace.outputs)
+        self._heads: list[str | None] = [None] * len(self.fetches)
+        for tensor, ported in zip(sides.outputs, trace.outputs, strict=True):
+            ours = flow.origin(tensor, COPIES | RESHAPES)
+            theirs = trace.flow.origin(ported, COPIES | RESHAPES)
+            same_head = ours.op == theirs.op and ours.op in HEADS
+            if same_head and flow.fetchable(ours) and not theirs.caller:
+                self.fetches.append(ours.inputs[0])
+                self._ported.append(theirs.inputs[0])
+                self._heads.append(ours.op)
 
-    def of(self, values: Mapping[str, Array] | Result, side: int) -> list[Array]:
-        found = [values[pair[side]] for pair in self.pairs]
-        for *names, shiftable in self.logits:
-            logits = np.maximum(values[str(names[side])], -1e4)  # masked logits are any huge value
-            found.append(logits - logits.max(-1, keepdims=True) if shiftable else logits)
-        return found
+    def of_tf1(self, values: Mapping[str, Array]) -> list[Array]:
+        return list(map(_comparable, (values[name] for name in self.fetches), self._heads))
+
+    def of_port(self, result: Result) -> list[Array]:
+        return list(map(_comparable, (result[name] for name in self._ported), self._heads))
+
+
+def _comparable(values: Array, head: str | None) -> Array:
+    if head in (None, "Sigmoid"):
+        return values
+    # A softmax does not see a shift of all its logits.
+    return np.asarray(np.maximum(values - values.max(-1, keepdims=True), MASKED))

@@ -74,6 +74,7 @@ class Report:
     largest_errors: dict[Stage, float] = field(default_factory=dict)
     written: str | None = None  # the file that `convert` wrote
     carried: str | None = None  # what that file has of TF1's optimizer state
+    loading: str | None = None  # how to load that file
 
     @property
     def status(self) -> int:
@@ -104,6 +105,7 @@ class Report:
             "largest_errors": self.largest_errors,
             "written": self.written,
             "carried": self.carried,
+            "loading": self.loading,
             "layers": [asdict(layer) for layer in self.layers],
             "steps": [asdict(step) for step in self.steps],
         }

@@ -23,7 +23,7 @@ def settle_pairing(sides: Sides, expected: Expected) -> Matching:
 
     best = _first_that_runs(sides, attempt)
     current: Trial = sides.signature.order, sides.choices
-    while not set(sides.trace.outputs) <= best.twins.keys():
+    while not best.complete:
         for trial in list(itertools.islice(_trials(sides, best), 12 if sides.large else 150)):
             try:
                 matching = attempt(trial)

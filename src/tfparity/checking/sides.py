@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking import batches, calling, modes
+from tfparity.checking import batches, calling, modes, sources, user_data
 from tfparity.checking.batches import Batch
 from tfparity.checking.layouts import Link, find_cells
+from tfparity.checking.measure import revealing
 from tfparity.checking.options import Options, name_of, names_of
 from tfparity.checking.pairing import Choices, Pairer
 from tfparity.checking.port import Port, find_builder, sublayers
@@ -21,7 +22,7 @@ from tfparity.errors import InputError
 from tfparity.tf1 import endpoints, training, weights
 from tfparity.tf1.files import Tf1Model
 from tfparity.tf1.flow import VARIABLES, Array, node_name
-from tfparity.tf1.program import Program, State
+from tfparity.tf1.program import Program, State, TooSlowError
 
 LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
 
@@ -38,6 +39,7 @@ class Sides:
         self._bind(builder)
         self.training_inputs: dict[str, int] = {}  # where training has a network of its own
         self._loaded: dict[int, list[Any]] = {}
+        self._revealing: tuple[Any, State] | None = None
         keep(undo, [weight.value for weight in self.port.model.variables])
         self.forward_in_training = False  # for a graph that has no inference mode
         self.trace = self.trace_forward()
@@ -51,98 +53,81 @@ class Sides:
         named = [*names_of(options.inputs), *names_of(options.labels)]
         program = self.program = Program(model).fed_at(named)
         self.undo.callback(program.close)
+        self.given_feeds = modes.read_feeds(program, options.feed)
+        self.train_feeds = modes.read_feeds(program, options.train_feed)
+        self._find_training()
+
         inputs, outputs, labels = (
             [program.find(name) for name in names_of(given)]
             for given in (options.inputs, options.output, options.labels)
         )
-        self.feeds = modes.read_feeds(program, options.feed)
-        self.train_feeds = modes.read_feeds(program, options.train_feed)
-        self.trainings = training.find_trainings(program)
-        self.training = self.trainings[0] if len(self.trainings) == 1 else None
-        self.loss = self.training.loss if self.training else None
-        if options.loss is not None:
-            self.loss = program.find(name_of(options.loss))
-            source = program.flow.origin(self.loss)
-            same = [t for t in self.trainings if t.loss and program.flow.origin(t.loss) is source]
-            self.training = same[0] if same else self.training
-        fed = [*self.feeds, *self.train_feeds]
+        fed = [*self.given_feeds, *self.train_feeds]
         self.ends = endpoints.find_endpoints(program, self.loss, inputs, outputs, labels, fed)
-        if not self.ends.outputs or not self.ends.inputs:
-            refused = next(iter(endpoints.refusals(program)), None)
-            why = f" that can be run: it has {refused}" if refused else ""
-            raise InputError(
-                f"found no prediction in the TF1 graph{why}. Pass --input and --output"
-            )
+        sources.require_usable(program, self.ends, fed)
         self.outputs = list(self.ends.outputs)
-        for tensor in endpoints.placeholders(program, self.outputs)[0]:
-            if tensor not in (*self.ends.inputs, *fed):
-                raise InputError(f"the output also reads {tensor}: name it with --input or --feed")
-        for tensor in self.ends.inputs:
-            if decoded := endpoints.front_end(program, tensor):
-                raise InputError(
-                    f"{tensor} takes the bytes of a file or record. To check the network behind "
-                    f"the decoding, pass --input {decoded}"
-                )
-            if piece := endpoints.tower_input(program, tensor):
-                raise InputError(
-                    f"the graph deals the rows of {tensor} out to several towers. To check one of "
-                    f"them, pass --input {piece}"
-                )
-        if not inputs:
-            self.guess(f"--input {' --input '.join(self.ends.inputs)}")
-        guessed, unknown = modes.complete_feeds(program, self.outputs, self.feeds, training=False)
+
+        guessed, unknown = modes.complete_feeds(
+            program, self.outputs, self.given_feeds, training=False
+        )
         if unknown:
-            raise InputError(
-                f"the graph does not say what {unknown[0]} is: pass --feed {unknown[0]}=VALUE"
-            )
-        self.given_feeds, self.feeds = self.feeds, guessed | self.feeds
+            tensor = unknown[0]
+            raise InputError(f"the graph does not say what {tensor} is: pass --feed {tensor}=VALUE")
+        self.feeds = guessed | self.given_feeds
         for tensor, value in guessed.items():
             self.guess(f"--feed {tensor}={value}")
-        settings = [n.output for n in program.flow.nodes.values() if n.op == "Placeholder"]
-        self._row_counts = [
-            t for t in settings if modes.counts_rows(program, t) and not program.shape(t)
-        ]
+        self._row_counts = modes.row_counts(program)
+
+    def _find_training(self) -> None:
+        flow = self.program.flow
+        self.trainings = training.find_trainings(self.program)
+        self.training = self.trainings[0] if len(self.trainings) == 1 else None
+        self.loss = self.training.loss if self.training else None
+        if self.options.loss is not None:
+            self.loss = self.program.find(name_of(self.options.loss))
+            for each in self.trainings:
+                if each.loss and flow.origin(each.loss) is flow.origin(self.loss):
+                    self.training = each
 
     def _read_weights(self) -> None:
-        program, ends = self.program, self.ends
-        trains = self.loss is not None and self.port.compiled
-        sources = [*ends.inputs, *(t for t in ends.loss_inputs if t not in ends.inputs)]
-        fetches = [*self.outputs, *([self.loss] if self.loss and trains else [])]
-        self.originals, constants = weights.graph_weights(
-            program.flow, program.model.values, ends.inputs, self.outputs
-        )
-        known = {weight.name for weight in self.originals}
-        for weight in (
-            weights.graph_weights(program.flow, program.model.values, sources, fetches)[0]
-            if trains
-            else ()
-        ):
-            if weight.name not in known and weight.required and weight.uses:
-                weight.only_in_training = True
-                self.originals.append(weight)
-        self.state: State = {**constants, **program.model.values}
+        flow, values, ends = self.program.flow, self.program.model.values, self.ends
+        self.originals, constants = weights.graph_weights(flow, values, ends.inputs, self.outputs)
+        if self.loss is not None and self.port.compiled:
+            self.originals += self._weights_of_loss(self.loss)
+        self.state: State = {**constants, **values}
         for part in (part for weight in self.originals for part in weight.parts):
-            if part not in self.state and program.flow[part].op in VARIABLES:
+            if part not in self.state and flow[part].op in VARIABLES:
                 raise InputError(
                     f"the graph and the checkpoint are mismatched: no value for {part}"
                 )
-        self.shadows = training.shadows(program.model.values)
+        self.shadows = training.shadows(values)
         self.state |= averaged(self.state, self.shadows, self.options.ema)
         self.large = sum(math.prod(weight.shape) for weight in self.originals) > LARGE
 
+    def _weights_of_loss(self, loss: str) -> list[weights.Weight]:
+        """Those that the outputs do not use, such as an auxiliary head's."""
+        program, known = self.program, {weight.name for weight in self.originals}
+        inputs = dict.fromkeys([*self.ends.inputs, *self.ends.loss_inputs])
+        found, _ = weights.graph_weights(
+            program.flow, program.model.values, inputs, [*self.outputs, loss]
+        )
+        found = [w for w in found if w.name not in known and w.required and w.uses]
+        for weight in found:
+            weight.only_in_training = True
+        return found
+
     def _bind(self, builder: Any) -> None:
         program, options = self.program, self.options
-        self.sources = [batches.describe_input(program, tensor) for tensor in self.ends.inputs]
+        self.sources = [sources.describe_input(program, tensor) for tensor in self.ends.inputs]
         signed = {tensor: key for key, tensor in program.model.signature_inputs.items()}
         keys = [signed.get(t, node_name(t).split("/")[-1]) for t in self.ends.inputs]
         keyed = isinstance(options.inputs, Mapping)
         keys = list(options.inputs) if keyed else keys
         signature = calling.declared_signature(self.port.model, self.sources, keys)
         self.generator = batches.Generator(program, self.sources)
-        self.data: tuple[list[Array], list[Array]] | None = None
+        self.data: user_data.Examples | None = None
         if options.data is not None:
             labels = [t for t in self.ends.labels if t not in self.ends.inputs]
-            self.data = batches.read_data(options.data, self.sources, labels, keys)
+            self.data = user_data.read_data(options.data, self.sources, labels, keys)
         self.any_rows = True
         self.fixed_rows = next((s.shape[0] for s in self.sources if s.shape and s.shape[0]), None)
         self._try_several_rows()
@@ -161,6 +146,8 @@ class Sides:
             batch = self.batch(0)
             try:
                 values = self.run_tf1(self.outputs[:1], batch, self.state, training=False)
+            except TooSlowError:
+                raise
             except InputError:
                 values = {}
             if not values or len(values[self.outputs[0]]) != len(batch.inputs[0]):
@@ -168,19 +155,12 @@ class Sides:
 
     def batch(self, number: int, style: str = "normal") -> Batch:
         """A batch of the user's data if there is any, else a generated one."""
-        varied = (2 if self.large else 5) + (number % 2 if self.any_rows and not self.large else 0)
+        # Two sizes tell a sum over the batch from a constant factor.
+        varied = 2 if self.large else 5 + (number % 2 if self.any_rows else 0)
         rows = self.fixed_rows or self.options.batch_size or varied
         if self.data is None:
             return self.generator.make(rows, style, number)
-        inputs, labels = self.data
-        chosen = np.arange(number * rows, (number + 1) * rows) % len(inputs[0])
-        made = self.generator.make_labels(rows, style, number) if not labels else []
-        typed = [
-            batches.fit(s, y[chosen]) for s, y in zip(self.generator.labels, labels, strict=False)
-        ]
-        inputs = [x[chosen] for x in inputs]
-        lengths = [x for s, x in zip(self.sources, inputs, strict=True) if s.kind == "lengths"]
-        return Batch(inputs, typed or made, number, next(iter(lengths), None))
+        return user_data.cut_batch(self.data, self.generator, rows, style, number)
 
     def trace_forward(self) -> Trace:
         def step(tensors: list[Any]) -> Any:
@@ -197,14 +177,13 @@ class Sides:
     def pair(self) -> None:
         model, trace = self.port.model, self.trace
         self.weights, self.owners = model.weights, self.port.owners()
-        self.ported = [
-            weights.Weight(
-                str(i), tuple(w.shape), [trace.weight_nodes[i]] if i in trace.weight_nodes else []
+        self.ported = []
+        for i, variable in enumerate(self.weights):
+            nodes = [trace.weight_nodes[i]] if i in trace.weight_nodes else []
+            trained = variable.trainable and bool(self.program.model.values)
+            self.ported.append(
+                weights.Weight(str(i), tuple(variable.shape), nodes, trained=trained)
             )
-            for i, w in enumerate(self.weights)
-        ]
-        for weight, variable in zip(self.ported, self.weights, strict=True):
-            weight.trained = variable.trainable and bool(self.program.model.values)
         weights.describe(trace.flow, self.ported, trace.inputs, trace.outputs)
         self.cells = find_cells(sublayers(model, recursive=True), self.weights)
         self.pairer = Pairer(
@@ -220,6 +199,13 @@ class Sides:
     def choose(self, choices: Choices) -> None:
         self.choices, self.pairing = choices, self.pairer.pair(self.signature.order, choices)
 
+    def revealing_state(self) -> State:
+        """The saved state, with weights that make every layer matter."""
+        key = frozenset(self.pairing.taken), len(self.state)
+        if self._revealing is None or self._revealing[0] != key:
+            self._revealing = key, revealing(self.state, self.links)
+        return self._revealing[1]
+
     @property
     def links(self) -> list[Link]:
         return list(self.pairing.links.values())
@@ -228,12 +214,10 @@ class Sides:
         return self.owners.get(id(self.weights[index]))
 
     def load(self, state: Mapping[str, Array]) -> None:
+        """Give the port TF1's weights. Those that it already has from the same arrays are kept."""
         for link in self.links:
             made_of = [link, *(state[part] for part in link.parts)]
-            before = self._loaded.get(link.index, [])
-            if len(before) != len(made_of) or any(
-                a is not b for a, b in zip(before, made_of, strict=True)
-            ):
+            if list(map(id, made_of)) != list(map(id, self._loaded.get(link.index, []))):
                 variable = self.weights[link.index].value
                 variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
                 self._loaded[link.index] = made_of

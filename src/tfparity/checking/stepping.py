@@ -90,7 +90,7 @@ class Stepper:
             link.index: np.asarray(sides.weights[link.index].value.read_value())
             for link in sides.links
         }
-        outputs = self.outputs.of(result, 1) if self.outputs else []
+        outputs = self.outputs.of_port(result) if self.outputs else []
         return Values(outputs, result[str(self.trace.loss)], gradients, weights)
 
     def run_tf1(self, batch: Batch, state: State) -> tuple[Values, dict[str, Array]]:
@@ -103,7 +103,7 @@ class Stepper:
             for link in self.sides.links
             if all(part in dense for part in link.parts)
         }
-        outputs = self.outputs.of(values, 0) if self.outputs else []
+        outputs = self.outputs.of_tf1(values) if self.outputs else []
         return Values(outputs, np.asarray(values[self.loss].sum()), gradients), values
 
     def _dense(self, name: str, values: Mapping[str, Array], state: State) -> Array:

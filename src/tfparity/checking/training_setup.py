@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfparity.checking import batches, modes
+from tfparity.checking import modes, sources
 from tfparity.checking.port import sublayers, users_code
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Trace
@@ -70,7 +70,7 @@ def _bind_labels(sides: Sides, loss: str) -> None:
     if len(set(tensors)) > max(len(sides.outputs), 2) or len(set(tensors)) < len(tensors):
         raise InputError(f"the loss reads {', '.join(tensors)}: name the labels with --labels")
     sides.generator.labels = [
-        batches.describe_labels(
+        sources.describe_labels(
             program,
             tensor,
             loss,

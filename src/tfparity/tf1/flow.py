@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy.typing as npt
@@ -60,8 +61,17 @@ class Node:
     def setting(self, name: str) -> Any:
         """An attribute that is text, a number, a flag or a list of integers."""
         value = self.attr[name]
-        plain = {"s": value.s.decode(errors="replace"), "f": float(f"{value.f:.7g}"), "i": value.i}
-        return (plain | {"b": value.b}).get(value.WhichOneof("value"), list(value.list.i))
+        match value.WhichOneof("value"):
+            case "s":
+                return value.s.decode(errors="replace")
+            case "f":
+                return float(f"{value.f:.7g}")  # as it was written, before float32 rounded it
+            case "i" | "b" as kind:
+                return getattr(value, kind)
+        return list(value.list.i)
+
+    def flag(self, name: str) -> bool:
+        return name in self.attr and bool(self.attr[name].b)
 
     @property
     def outermost(self) -> "Node":
@@ -153,6 +163,10 @@ class Flow:
                 seen.update(fresh)
                 queue.extend(fresh)
 
+    def nearby(self, start: Node, step: Callable[[Node], list[Node]], count: int) -> list[Node]:
+        """The first `count` nodes of a walk."""
+        return list(islice(self.walk([start.name], step), count))
+
     def upstream(self, start: Iterable[str], stop: Container[str] = ()) -> set[str]:
         return {node.name for node in self.walk(start, self.parents, stop)}
 
@@ -175,12 +189,14 @@ class Flow:
         return tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else None
 
     def scalar(self, tensor: str) -> float | None:
+        """The value of a constant that holds one float, with the digits that it was written with."""
         node = self.origin(tensor, COPIES | RESHAPES)
-        if node.op != "Const" or any(
-            d.size != 1 for d in node.attr["value"].tensor.tensor_shape.dim
-        ):
+        if node.op != "Const":
             return None
-        value = tf.make_ndarray(node.attr["value"].tensor)
+        proto = node.attr["value"].tensor
+        if any(dim.size != 1 for dim in proto.tensor_shape.dim):
+            return None
+        value = tf.make_ndarray(proto)
         return float(str(value.flat[0])) if value.dtype.kind == "f" else None
 
     @cached_property

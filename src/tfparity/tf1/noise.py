@@ -1,5 +1,6 @@
 """Random numbers that two graphs can share, so that both draw the same dropout masks."""
 
+import re
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -21,6 +22,10 @@ RANDOM = {
     "StatelessTruncatedNormalV2": "truncated",
     "StatelessRandomUniformFullIntV2": "bits",
 }
+UNSHARED = re.compile(
+    r"Random(UniformInt|Shuffle|Gamma|Poisson(V2)?|Crop)|Multinomial|ParameterizedTruncatedNormal"
+    r"|(?!All)\w+CandidateSampler|SampleDistortedBoundingBox(V2)?"
+)
 FRACTIONS = 2**23  # TensorFlow makes a uniform float32 from the low 23 of 32 random bits
 
 

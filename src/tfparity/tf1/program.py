@@ -10,15 +10,18 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity.errors import InputError
-from tfparity.tf1 import safety
+from tfparity.tf1 import limits, safety
 from tfparity.tf1.files import Tf1Model
 from tfparity.tf1.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
-from tfparity.tf1.noise import Noise, share_noise
+from tfparity.tf1.noise import UNSHARED, Noise, share_noise
 
 State: TypeAlias = dict[str, Array]
 WRITES = re.compile(r"(Resource)?(Assign|Scatter(?!Nd$)|Apply|SparseApply)\w*")
 TABLE_FILLERS = re.compile(r"InitializeTable(V2)?|LookupTableImport(V2)?")
-RUN_LIMIT_MS = 600_000  # a loop in a graph need not end
+
+
+class TooSlowError(InputError):
+    """A run of the graph passed its time limit, and any other run would too."""
 
 
 class Program:
@@ -37,6 +40,8 @@ class Program:
                 tf.import_graph_def(runnable, name="")
         except (ValueError, tf.errors.OpError) as error:
             raise InputError(f"TensorFlow cannot import the TF1 graph: {error}") from None
+        limits.require_modest_tensors(self.graph, model.values)
+        self._seconds = limits.seconds_per_run(model.graph_def, model.values)
         self.widened = False  # whether an input for one example was opened to a batch
         self._loaded: State = {}
         self._access: dict[str, tuple[Any, Any, Any]] = {}
@@ -128,7 +133,7 @@ class Program:
 
     @cached_property
     def _session(self) -> Any:
-        config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=RUN_LIMIT_MS)
+        config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=1000 * self._seconds)
         config.device_count["GPU"] = 0
         # Each plan runs a few times only, and the graph should run as it was written.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -171,6 +176,11 @@ class Program:
                 self._loaded.pop(name, None)
             values, _ = session.run([list(fetches), list(targets)], {**constants, **feeds})
             after = session.run({n: self._access[n][2] for n in written}) if targets else {}
+        except tf.errors.DeadlineExceededError:
+            raise TooSlowError(
+                f"one run of the TF1 graph took over {self._seconds} s: it has a loop that does "
+                "not end, or is too large to check"
+            ) from None
         except (tf.errors.OpError, ValueError) as error:
             cause = re.sub(r"(?s)(Detected at node.*Node: |\n+Original stack.*)", "", str(error))
             raise InputError(f"the TF1 graph failed to run: {cause.strip()[:600]}") from None
@@ -184,6 +194,12 @@ class Program:
         if key not in self._plans:
             fed = {node_name(name) for name in feeds}
             nodes = [self.flow[name] for name in self.flow.needed([*fetches, *targets], fed)]
+            for node in nodes:
+                if UNSHARED.fullmatch(node.op) and self.flow.fetchable(node):
+                    raise InputError(
+                        f"{node.name} draws random numbers ({node.op}) that the port cannot be "
+                        "made to share. If it prepares the data, name a later tensor with --input"
+                    )
             read = [n.name for n in nodes if n.op in VARIABLES or n.op == "Const"]
             self._plans[key] = read, {name for n in nodes for name in self.written_by(n)}
             for table in (n for n in nodes if n.op.startswith("HashTable")):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tfparity.checking.activations import Divergence
+from tfparity.checking.divergence import Divergence
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.rules import (
     gradients,

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfparity.checking.activations import Divergence
+from tfparity.checking.divergence import Divergence
 from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.sides import Sides

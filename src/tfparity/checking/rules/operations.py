@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfparity.checking.activations import Divergence, Frontier
+from tfparity.checking.divergence import Divergence, Frontier
 from tfparity.checking.port import sublayers
 from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import UNKNOWN, at_call

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.activations import Divergence
+from tfparity.checking.divergence import Divergence
 from tfparity.checking.port import sublayers
 from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import at_call, changed, constants_near, show

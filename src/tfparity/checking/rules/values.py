@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.activations import Divergence, Frontier
+from tfparity.checking.divergence import Divergence, Frontier
 from tfparity.checking.measure import gap, peak
 from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import at_call, constants_near

@@ -1,0 +1,69 @@
+"""Drive values into a clip that only one side has, since ordinary batches may never reach it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tfparity.checking.batches import Batch
+from tfparity.checking.sides import Sides
+from tfparity.tf1.flow import Array, Flow, Node
+from tfparity.tf1.program import State
+from tfparity.tf1.weights import PRODUCTS, Weight
+
+CLIPS = ("Minimum", "Maximum", "ClipByValue")
+# Any batch reaches a smaller bound, and a larger one only guards against overflow.
+SMALLEST, LARGEST = 0.5, 1e6
+
+
+def trials_at_bounds(sides: Sides, batch: Batch, state: State) -> Iterator[tuple[Batch, State]]:
+    flow, trace, links = sides.program.flow, sides.trace, sides.pairing.links
+    ours = _clips(flow, sides.ends.inputs, sides.outputs)
+    theirs = _clips(trace.flow, trace.inputs, trace.outputs)
+    for bound in sorted(ours.keys() | theirs.keys()):
+        if len(ours[bound]) == len(theirs[bound]):
+            continue
+        biases = _biases_before(flow, ours[bound], sides.originals)
+        for ported in _biases_before(trace.flow, theirs[bound], sides.ported):
+            biases += links[int(ported.name)].originals if int(ported.name) in links else []
+        shifted = {
+            part: _shifted(state[part], 3 * bound)
+            for bias in biases
+            if bias.required
+            for part in bias.parts
+        }
+        if shifted:
+            yield batch, state | shifted
+        else:
+            inputs = list(batch.inputs)
+            for i, source in enumerate(sides.sources):
+                if source.kind == "values":
+                    inputs[i] = inputs[i] * np.float32(3 * abs(bound))
+            yield replace(batch, inputs=inputs), state
+
+
+def _clips(flow: Flow, inputs: list[str], outputs: list[str]) -> dict[float, list[Node]]:
+    found = defaultdict(list)
+    for node in flow.in_order(flow.upstream(outputs) & flow.downstream(inputs)):
+        bounds = map(flow.scalar, node.inputs) if node.op in CLIPS else []
+        for bound in [6.0] if node.op == "Relu6" else bounds:
+            if bound and SMALLEST <= abs(bound) <= LARGEST:
+                found[bound].append(node)
+    return found
+
+
+def _biases_before(flow: Flow, clips: list[Node], weights: list[Weight]) -> list[Weight]:
+    added = {use.name: w for w in weights if w.role in ("bias", "beta") for use in w.uses}
+
+    def back(node: Node) -> list[Node]:
+        return [] if node.op in PRODUCTS else flow.parents(node)
+
+    reached = flow.walk([clip.name for clip in clips], back, stop=added)
+    return [added[node.name] for node in reached if node.name in added]
+
+
+def _shifted(bias: Array, amount: float) -> Array:
+    shifted = bias.copy()
+    shifted.flat[::2] += amount
+    return shifted

@@ -1,0 +1,119 @@
+"""Compare the outputs in inference, on batches and weights chosen to reveal faults."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from tfparity.checking.batches import STYLES, Batch
+from tfparity.checking.bounds import trials_at_bounds
+from tfparity.checking.measure import (
+    ATTEMPTS,
+    NUDGE,
+    ROUNDING,
+    Measure,
+    compare,
+    finite,
+    jitter,
+    noise_floor,
+)
+from tfparity.checking.outputs import Outputs
+from tfparity.checking.sides import Sides
+from tfparity.tf1.flow import Array
+from tfparity.tf1.program import State
+
+GLARING = 1000  # times the limit: no other batch will show the fault better
+
+
+@dataclass
+class Failure:
+    batch: Batch
+    state: State
+    measure: Measure
+
+
+@dataclass
+class Outcome:
+    measures: list[list[Measure]] = field(default_factory=list)  # by batch, then by output
+    failure: Failure | None = None  # the batch that shows a fault most clearly
+    unresponsive: list[str] = field(default_factory=list)  # outputs that no input moved
+
+
+def trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
+    """First with weights that make every layer matter, then with the saved ones."""
+    styles = ("normal", "small", "large") if sides.large else STYLES
+    for number, style in enumerate(styles):
+        yield sides.batch(number, style), sides.revealing_state()
+    styles = ("uniform",) if sides.large else ("normal", "uniform", "small")
+    for number, style in enumerate(styles, len(STYLES)):
+        yield sides.batch(number, style), sides.state
+
+
+def compare_outputs(sides: Sides) -> Outcome:
+    judge, outcome = _Judge(sides), Outcome()
+    at_bounds = trials_at_bounds(sides, sides.batch(0), sides.revealing_state())
+    for batch, state in chain(trials(sides), at_bounds):
+        measures = judge.measure(batch, state)
+        if measures is None:
+            continue
+        if not _pass(measures) and outcome.failure is None:
+            measures = judge.acquit(batch, state) or measures
+        outcome.measures.append(measures)
+        if _pass(measures):
+            continue
+        worst = max(measures, key=lambda measure: measure.excess)
+        if outcome.failure is None or worst.excess > outcome.failure.measure.excess:
+            outcome.failure = Failure(batch, state, worst)
+        if sides.large or worst.excess > GLARING:
+            break
+    outcome.unresponsive = judge.unresponsive()
+    return outcome
+
+
+def _pass(measures: list[Measure]) -> bool:
+    return all(measure.passes for measure in measures)
+
+
+class _Judge:
+    def __init__(self, sides: Sides) -> None:
+        self.sides, self.outputs = sides, Outputs(sides, sides.trace)
+        self._inputs: set[bytes] = set()
+        self._rows: dict[str, set[bytes]] = {tensor: set() for tensor in sides.outputs}
+
+    def _run(self, batch: Batch, state: State) -> tuple[list[Array], list[Array]]:
+        sides = self.sides
+        tf1 = sides.run_tf1(self.outputs.fetches, batch, state, training=False)
+        port = sides.run_port(sides.trace, batch, state)
+        if state is sides.revealing_state():
+            self._inputs.add(b"".join(x[:1].tobytes() for x in batch.inputs))
+            for tensor, rows in self._rows.items():
+                rows.update(row.tobytes() for row in np.atleast_1d(tf1[tensor])[:2])
+        return self.outputs.of_tf1(tf1), self.outputs.of_port(port)
+
+    def measure(self, batch: Batch, state: State) -> list[Measure] | None:
+        """None where TF1 itself gives NaN."""
+        tf1, port = self._run(batch, state)
+        if not finite(tf1):
+            return None
+        measures = list(map(compare, tf1, port))
+        if not self.sides.large or not _pass(measures):
+            tf1_moved, port_moved = self._run(
+                batch, jitter(state, self.sides.links, ROUNDING, batch.seed)
+            )
+            for i, measure in enumerate(measures):
+                measure.floor = noise_floor(tf1[i], tf1_moved[i], port[i], port_moved[i])
+        return measures
+
+    def acquit(self, batch: Batch, state: State) -> list[Measure] | None:
+        """Measures that pass at a state nearby: the batch had met a jump, such as a tie."""
+        for attempt in range(1, ATTEMPTS):
+            measures = self.measure(batch, jitter(state, self.sides.links, NUDGE, attempt))
+            if measures and _pass(measures):
+                return measures
+        return None
+
+    def unresponsive(self) -> list[str]:
+        """An output that is dead or saturated on every batch would agree with almost any port."""
+        varied = len(self._inputs) > 1
+        return [tensor for tensor, rows in self._rows.items() if varied and len(rows) == 1]
