@@ -1,7 +1,7 @@
 """Reduce an untrusted graph to the part that only computes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -105,6 +105,18 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
         if any(refusal(op) for n in function.node_def for op in _ops_run_by(n, functions, set())):
             del graph_def.library.function[index]
     return graph_def, refused
+
+
+def refusals_after(graph_def: Any, refused: Mapping[str, str], names: Container[str]) -> list[str]:
+    """Why the graph cannot go on from these nodes. `refused` is what `sanitize` returned."""
+    stopped = [
+        node.name
+        for node in graph_def.node
+        if node.name in refused
+        and "Enqueue" not in node.op
+        and any(node_name(tensor) in names for tensor in node.input)
+    ]
+    return list(dict.fromkeys(refused[name] for name in stopped))
 
 
 def _ops_run_by(node: Any, functions: Mapping[str, Any], seen: set[str]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfparity.errors import InputError
-from tfparity.tf1 import endpoints, training
+from tfparity.tf1 import endpoints, safety, training
 from tfparity.tf1.checkpoints import is_model_variable
 from tfparity.tf1.files import Tf1Model, read_model
 from tfparity.tf1.flow import VARIABLES
@@ -76,8 +76,10 @@ def _describe_graph(summary: Summary, model: Tf1Model, program: Program) -> None
     flow, trainings = program.flow, training.find_trainings(program)
     summary.losses = [each.loss for each in trainings if each.loss]
     summary.optimizers = [_optimizer(program, each) for each in trainings]
-    summary.refused = endpoints.refusals(program)
     ends = endpoints.find_endpoints(program, next(iter(summary.losses), None))
+    data = flow.downstream(node.name for node in flow.nodes.values() if node.op == "Placeholder")
+    blocking = safety.refusals_after(model.graph_def, program.refused, data)
+    summary.refused = blocking if ends.outputs else blocking or endpoints.refusals(program)
     summary.inputs = _inputs(program, ends)
     summary.labels = [_info(program, tensor) for tensor in ends.labels]
     summary.outputs = [_info(program, tensor, flow.origin(tensor).op) for tensor in ends.outputs]

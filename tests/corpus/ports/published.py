@@ -43,7 +43,7 @@ def cancer_mlp():
 
 def keywords_dscnn():
     def normalized(conv, x):
-        return layers.ReLU()(layers.BatchNormalization()(conv(x)))
+        return layers.ReLU()(layers.BatchNormalization(scale=False)(conv(x)))
 
     mfcc = keras.Input([49, 10])
     x = normalized(layers.Conv2D(64, (10, 4), 2, "same"), layers.Reshape([49, 10, 1])(mfcc))
