@@ -1,3 +1,3 @@
-from tfparity.cli.main import main
+from tfparity.cli.main import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -72,6 +72,24 @@ def test_a_real_process_prints_json_and_no_chatter(here):
     assert re.search("colour +category +'green', 'red', 'yellow'", errors)
 
 
+def test_a_real_error_is_shown_even_if_the_process_then_dies():
+    dying = (
+        "import os; from tfparity.cli.chatter import sieve_stderr; sieve_stderr();"
+        r"os.write(2, b'I0000 chatter\nF0000 out of memory\n'); os._exit(9)"
+    )
+    with start(program=[sys.executable, "-c", dying]) as process:
+        assert process.communicate()[1] == "F0000 out of memory\n"
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(here):
+    write_table(here / "Über.csv", fruit_rows(1))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    with start("predict", "table", "Über.csv", "--api", "tf1", env=ascii_only) as process:
+        output, errors = process.communicate()
+    assert (process.returncode, errors) == (0, "")
+    assert output.startswith(r"\xdcber.csv")
+
+
 def test_list(capsys):
     listing = as_json(capsys, "list")
     assert [pair["name"] for pair in listing["pairs"]] == list(PAIRS)

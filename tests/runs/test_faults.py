@@ -22,7 +22,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resourc
 
 # The command, killed when half of its fifth checkpoint is written.
 DYING = """
-import os, signal, numpy
+import os, signal, sys, numpy
 from tfparity.cli.main import main
 
 savez, calls = numpy.savez, []
@@ -33,7 +33,7 @@ def dying(file, **arrays):
         file.truncate(file.tell() // 2)
         os.kill(os.getpid(), signal.SIGKILL)
 numpy.savez = dying
-main()
+main(sys.argv[1:])
 """
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from tfparity.cli.data_options import add_data_arguments, data_options, print_note
 from tfparity.cli.outcome import Outcome
-from tfparity.cli.startup import start_tensorflow, start_xla
+from tfparity.cli.startup import start_tensorflow
 from tfparity.pairs.catalogue import find_pair
 
 
@@ -19,7 +19,6 @@ def run(arguments: argparse.Namespace) -> Outcome:
     for name in arguments.names:
         find_pair(name)
     start_tensorflow()
-    start_xla()
     from tfparity.pairs.comparison import compare
     from tfparity.reports.comparison import ERRORS, comparison_view
     from tfparity.reports.terminal import console

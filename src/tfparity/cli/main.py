@@ -10,6 +10,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
+from tfparity.cli.chatter import sieve_stderr
 from tfparity.errors import InputError
 from tfparity.reports.terminal import console, printable
 
@@ -38,10 +39,15 @@ def make_parser() -> Parser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def program() -> int:
+    """`main`, with the process to itself."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    sieve_stderr()
+    return main(sys.argv[1:])
+
+
+def main(words: Sequence[str]) -> int:
     try:
         arguments = make_parser().parse_args(words)
         # A user's port may print, and stdout is kept for the result.

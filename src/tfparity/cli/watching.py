@@ -5,7 +5,7 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from tfparity.cli.data_options import print_note
-from tfparity.cli.startup import start_tensorflow, start_xla
+from tfparity.cli.startup import start_tensorflow
 from tfparity.data.loaded import Data
 from tfparity.reports.run_views import data_view, epoch_view
 from tfparity.reports.terminal import console
@@ -22,7 +22,7 @@ class TerminalWatcher(Watcher):
 
 class TrainingWatcher(TerminalWatcher):
     def __init__(self, *, convolutional: bool) -> None:
-        self.convolutional, self.compiles = convolutional, False
+        self.convolutional = convolutional
         columns = (
             BarColumn(),
             MofNCompleteColumn(),
@@ -35,13 +35,10 @@ class TrainingWatcher(TerminalWatcher):
         self.bar.console.print(data_view(data), crop=False)
 
     def needs_tensorflow(self, api: str) -> None:
-        self.compiles = api == "tf2"
-        start_tensorflow(tune_threads=self.convolutional and self.compiles)
+        start_tensorflow(tune_threads=self.convolutional and api == "tf2")
 
     def advanced(self, step: int, steps: int) -> None:
         if not self.bar.tasks:
-            if self.compiles:  # not sooner: a cluster must form before the first op runs
-                start_xla()
             self.bar.add_task("", total=steps, completed=step)
             self.bar.start()
         self.bar.update(self.bar.task_ids[0], completed=step)
