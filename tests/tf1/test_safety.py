@@ -155,6 +155,7 @@ def enlarge_the_constant(graph_def):
         (lambda g: add_functions(g, {"f": ["g"], "g": ["f"]}), "calls itself"),
         (lambda g: add_functions(g, {f"f{n}": [f"f{n + 1}"] * 2 for n in range(60)}), "too large"),
         (enlarge_the_constant, "too large"),
+        (lambda g: g.node[1].attr["value"].tensor.tensor_shape.dim.add(size=2), "does not fill"),
     ],
 )
 def test_a_malformed_graph_is_refused_on_reading(tmp_path, edit, cause):

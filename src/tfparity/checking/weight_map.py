@@ -140,7 +140,7 @@ def map_links(source: Source | None, port: Port, originals: list[Weight]) -> lis
 
 
 def _plain_link(entry: Entry, index: int, shape: tuple[int, ...], original: Weight) -> Link:
-    columns = slice(*entry.columns or [None])
+    columns = slice(*entry.columns) if entry.columns else slice(None)
     given = (*original.shape[:-1], *(len(range(size)[columns]) for size in original.shape[-1:]))
     given = given[::-1] if entry.transpose else given
     if not reshapes(given, shape):

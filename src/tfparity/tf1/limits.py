@@ -6,6 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from tfparity.errors import InputError
 from tfparity.tf1.flow import Array, node_name
 
@@ -91,8 +93,14 @@ def require_modest_constants(graph_def: Any, values: Mapping[str, Array]) -> Non
     most = _most_numbers(values)
     for node in all_nodes(graph_def):
         if node.op == "Const":
-            shape = [dim.size for dim in node.attr["value"].tensor.tensor_shape.dim]
+            tensor = node.attr["value"].tensor
+            shape = [dim.size for dim in tensor.tensor_shape.dim]
             _require_modest(node.name, shape, most)
+            stored = (
+                len(tensor.tensor_content) if tensor.dtype == tf.float32.as_datatype_enum else 0
+            )
+            if stored and stored != tf.float32.size * math.prod(shape):
+                raise InputError(f"the TF1 graph is corrupt: {node.name} does not fill {shape}")
 
 
 def require_modest_tensors(graph: Any, values: Mapping[str, Array]) -> None:

@@ -91,7 +91,8 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
     _mend_frozen_updates(graph_def)
 
     functions = {function.signature.name: function for function in graph_def.library.function}
-    flow, refused = Flow(graph_def), {}
+    flow = Flow(graph_def)
+    refused: dict[str, str] = {}
     for node in graph_def.node:
         for op in _ops_run_by(node, functions, set()):
             if node.name not in refused and (reason := refusal(op)):
