@@ -143,7 +143,7 @@ slip("stock-momentum", "update", "letters -", "row", "untouched-rows", optimizer
 slip = partial(plant, "transformer")
 slip("exact-gelu", "forward", "expand", "gelu", "gelu-form", gelu="gelu")
 slip("epsilon", "forward", "norm_2", "epsilon", "layer-norm", epsilon=1e-3)
-slip("unscaled-attention", "forward", "attention", "unknown|scal", divisor=1.0)
+slip("unscaled-attention", "forward", "attention", "divisor 2.449", divisor=1.0)
 slip("untracked-variable", "weights", "positions -", r"tf\.Variable|add_weight",
      "variable-tracking", tracked=False)
 slip("last-token", "forward", "answer norm_2", "unknown|slice|input", token=-1)

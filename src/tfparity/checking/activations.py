@@ -75,9 +75,11 @@ class Expected:
         names = names if among is None else [name for name in names if name in among]
         return [n for n in names if gap(self.values[n].ravel(), array.ravel()) <= self._limits[n]]
 
-    def sequence_twins(self, array: Array, among: Iterable[str] | None = None) -> list[str]:
-        """As `twins`, but TF1 may hold a sequence with time first, or as one tensor a step."""
+    def twins_in_any_layout(self, array: Array, among: Iterable[str] | None = None) -> list[str]:
+        """As `twins`, but TF1 may put channels or time first, or hold one tensor a step."""
         found = self.twins(array, among)
+        if not found and array.ndim == 4:
+            return self.twins(array.transpose(0, 3, 1, 2), among)
         if found or array.ndim != 3:
             return found
         if found := self.twins(array.swapaxes(0, 1), among):
@@ -112,7 +114,7 @@ class Matching:
         self.twins: dict[str, list[str]] = {}
         for name, tensor in result.tensors.items():
             if node_name(name) in self.live and tensor.dtype.is_floating and tensor.shape.rank:
-                search = expected.sequence_twins if name in of_layers else expected.twins
+                search = expected.twins_in_any_layout if name in of_layers else expected.twins
                 if found := search(result[name]):
                     self.twins[name] = found
         self.sound = flow.upstream([*self.twins, *trace.inputs])

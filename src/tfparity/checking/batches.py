@@ -1,19 +1,31 @@
 """Make batches that reveal faults."""
 
+import itertools
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfparity.checking.sources import BYTE, Source
-from tfparity.errors import InputError
 from tfparity.tf1.flow import Array, Node
 from tfparity.tf1.program import Program
 
 # Small values reveal an epsilon; large ones a ceiling, as in ReLU6.
 STYLES = ("normal", "uniform", "small", "large")
+
+
+class Sizes(NamedTuple):
+    """For the axes whose size the graph leaves open."""
+
+    steps: int
+    height: int
+    width: int
+
+
+USUAL_SIZES = Sizes(7, 32, 32)
+OTHER_SIZES = Sizes(40, 37, 45), Sizes(12, 64, 96)
 
 
 @dataclass
@@ -30,6 +42,7 @@ class Generator:
     def __init__(self, program: Program, inputs: list[Source]) -> None:
         self.inputs = inputs
         self.labels: list[Source] = []
+        self.sizes = USUAL_SIZES
         self.zero_is_padding = True  # it is, unless the port is told the lengths as TF1 is
         texts = [
             program.flow.constant(n.output)
@@ -37,6 +50,10 @@ class Generator:
             if _is_vocabulary(program, n)
         ]
         self._words = [word for text in texts if text is not None for word in text.flat] + [b"?"]
+
+    @property
+    def has_open_sizes(self) -> bool:
+        return any(None in (source.shape or ())[1:] for source in self.inputs)
 
     def make(self, rows: int, style: str, seed: int) -> Batch:
         random = np.random.default_rng(seed)
@@ -69,13 +86,10 @@ class Generator:
         return labels
 
     def _shape(self, source: Source, rows: int) -> tuple[int, ...]:
-        if source.shape is None:
-            raise InputError(
-                f"neither the graph nor the port gives the shape of {source.tensor}: "
-                "pass examples with --data, or give the port a keras.Input"
-            )
-        free = 32 if len(source.shape) > 3 else 7
-        return (source.shape[0] or rows, *(size or free for size in source.shape[1:]))
+        first, *others = source.shape or [None]
+        steps, *image = self.sizes
+        free = itertools.cycle(image if len(others) > 2 else [steps])
+        return (first or rows, *(size or next(free) for size in others))
 
     def _values(
         self, source: Source, shape: tuple[int, ...], style: str, lengths: Array, random: Any

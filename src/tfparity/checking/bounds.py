@@ -27,15 +27,11 @@ def trials_at_bounds(sides: Sides, batch: Batch, state: State) -> Iterator[tuple
         biases = _biases_before(flow, ours[bound], sides.originals)
         for ported in _biases_before(trace.flow, theirs[bound], sides.ported):
             biases += links[int(ported.name)].originals if int(ported.name) in links else []
-        shifted = {
-            part: _shifted(state[part], 3 * bound)
-            for bias in biases
-            if bias.required
-            for part in bias.parts
-        }
-        if shifted:
-            yield batch, state | shifted
-        else:
+        parts = [part for bias in biases if bias.required for part in bias.parts]
+        # Every other element shows the clip through a later norm. All of them open an LSTM's gates.
+        for every in (2, 1) if parts else ():
+            yield batch, state | {part: _shifted(state[part], 3 * bound, every) for part in parts}
+        if not parts:
             inputs = list(batch.inputs)
             for i, source in enumerate(sides.sources):
                 if source.kind == "values":
@@ -63,7 +59,7 @@ def _biases_before(flow: Flow, clips: list[Node], weights: list[Weight]) -> list
     return [added[node.name] for node in reached if node.name in added]
 
 
-def _shifted(bias: Array, amount: float) -> Array:
+def _shifted(bias: Array, amount: float, every: int) -> Array:
     shifted = bias.copy()
-    shifted.flat[::2] += amount
+    shifted.flat[::every] += amount
     return shifted

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import keras
@@ -66,31 +67,47 @@ def declared_signature(model: Any, sources: list[Source], keys: list[str]) -> Si
     except (AttributeError, ValueError):
         return None
     declared = keras.tree.flatten(structure)
-    labels = sorted(structure) if isinstance(structure, dict) else [None] * len(declared)
+    labels = sorted(structure) if isinstance(structure, dict) else [x.name for x in declared]
     chosen: dict[int, int] = {}
     for i, (tensor, label) in enumerate(zip(declared, labels, strict=False)):
-        names = {_plain(tensor.name), _plain(str(label))}
-        for j, source in enumerate(sources):
-            if names & {_plain(keys[j]), _plain(source.tensor)} and _fits(source, tensor):
-                chosen[i] = j
+        free = [j for j, s in enumerate(sources) if j not in chosen.values() and _fits(s, tensor)]
+        names = {j: [keys[j], sources[j].tensor] for j in free}
+        if (namesake := _namesake([label, tensor.name], names)) is not None:
+            chosen[i] = namesake
     named = len(chosen) == len(declared)
     for i, tensor in enumerate(declared):
-        free = [j for j, s in enumerate(sources) if j not in chosen.values() and _fits(s, tensor)]
-        free.sort(key=lambda j: ("float" in tensor.dtype) != (sources[j].kind == "values"))
-        if i not in chosen and not free:
-            have = ", ".join(f"{source.tensor} {source.shape}" for source in sources)
-            raise InputError(
-                f"the port's input {tensor.name} {list(tensor.shape)} fits none of TF1's: {have}. "
-                "Name the tensor that it stands for with --input"
-            )
-        source = sources[chosen.setdefault(i, free[0] if free else 0)]
+        if i not in chosen:
+            chosen[i] = _first_that_fits(tensor, sources, set(chosen.values()))
+        source = sources[chosen[i]]
         shape = source.shape or list(tensor.shape)
         if len(shape) == len(tensor.shape):
             source.shape = [a or b for a, b in zip(shape, tensor.shape, strict=True)]
     order = [chosen[i] for i in range(len(declared))]
-    return Signature(
-        order, lambda x: keras.tree.pack_sequence_as(structure, x), declared, named=named
-    )
+    pack = partial(keras.tree.pack_sequence_as, structure)
+    return Signature(order, pack, declared, named=named)
+
+
+def _namesake(names: list[str], candidates: dict[int, list[str]]) -> int | None:
+    """The one candidate of the same name or, failing that, whose name begins alike."""
+    wanted = set(map(_plain, names))
+    same, alike = [], []
+    for number, others in candidates.items():
+        pairs = list(itertools.product(wanted, map(_plain, others)))
+        same += [number] if any(a == b for a, b in pairs) else []
+        alike += [number] if any(len(a) > 3 and b.startswith(a) for a, b in pairs) else []
+    found = same or alike
+    return found[0] if len(found) == 1 else None
+
+
+def _first_that_fits(declared: Any, sources: list[Source], taken: set[int]) -> int:
+    free = [i for i, source in enumerate(sources) if i not in taken and _fits(source, declared)]
+    if not free:
+        have = ", ".join(f"{source.tensor} {source.shape}" for source in sources)
+        raise InputError(
+            f"the port's input {declared.name} {list(declared.shape)} fits none of TF1's: {have}. "
+            "Name the tensor that it stands for with --input"
+        )
+    return min(free, key=lambda i: ("float" in declared.dtype) != (sources[i].kind == "values"))
 
 
 def _guesses(sources: list[Source], keys: list[str], keyed: bool) -> Iterator[Signature]:

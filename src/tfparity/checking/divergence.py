@@ -35,8 +35,8 @@ class Frontier:
         quiet = COPIES | RESHAPES | {"Merge"}
         return [node for node in self.ops if node.op not in quiet][:count]
 
-    def story(self) -> str:
-        return ", ".join(node.op for node in self.telling()) or "nothing"
+    def story(self, count: int = 4) -> str:
+        return ", ".join(node.op for node in self.telling(count)) or "nothing"
 
 
 class Divergence:
@@ -133,7 +133,7 @@ class Divergence:
 
     def explains(self, array: Array) -> str | None:
         """A TF1 tensor that equals `array`, and that the port does not have yet."""
-        return next(iter(self.expected.sequence_twins(array, self.unexplained)[-1:]), None)
+        return next(iter(self.expected.twins_in_any_layout(array, self.unexplained)[-1:]), None)
 
 
 def locate(sides: Sides, trace: Trace, batch: Batch, state: State, *, training: bool) -> Divergence:

@@ -1,5 +1,7 @@
 """Decide which of TF1's tensors the port's outputs stand for, and say what was left out."""
 
+from functools import partial
+
 from tfparity.checking.activations import Matching
 from tfparity.checking.layouts import reshapes
 from tfparity.checking.sides import Sides
@@ -7,9 +9,37 @@ from tfparity.errors import InputError
 from tfparity.tf1.flow import COPIES, RESHAPES, node_name
 from tfparity.tf1.predictions import HEADS
 
+# The ops by which a loss on logits shows the function that it applies.
+INSIDE_LOSS = {
+    "Softmax": {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"},
+    "Sigmoid": {"Log1p"},
+}
+
+
+def allow_final_activations(sides: Sides) -> None:
+    """A graph made for training has no softmax but the one inside its loss. A port may have."""
+    if sides.options.output is not None:
+        return
+    flow, trace = sides.program.flow, sides.trace
+    explicit = {flow.origin(tensor, COPIES | RESHAPES).op for tensor in sides.outputs}
+    readers = {node.op for t in sides.outputs for node in flow.nearby(flow[t], flow.children, 40)}
+    for i, name in enumerate(trace.outputs):
+        head = trace.flow.origin(name, COPIES | RESHAPES)
+        if (
+            head.op not in explicit
+            and not head.caller
+            and readers & INSIDE_LOSS.get(head.op, set())
+        ):
+            sides.headless.append(i)
+            sides.guess(
+                f"TF1 has a {head.op.lower()} only inside its loss, so the port's output is "
+                "compared before its own"
+            )
+    trace.stop_before_heads(sides.headless)
+
 
 def settle_ends(sides: Sides, matching: Matching) -> None:
-    _note_inputs(sides)
+    _note_inputs(sides, matching)
     candidates = [tensor for tensor in sides.outputs if tensor in matching.expected.values]
     count = len(sides.trace.outputs)
     if sides.options.output is None:
@@ -24,10 +54,16 @@ def settle_ends(sides: Sides, matching: Matching) -> None:
             sides.guess(f"{ours} {shapes[0]} is compared with the port's {shapes[1]}, reshaped")
 
 
-def _note_inputs(sides: Sides) -> None:
+def _note_inputs(sides: Sides, matching: Matching) -> None:
     given = [sides.ends.inputs[i] for i in sides.signature.order]
+    flags = f"--input {' --input '.join(given)}"
+    if matching.complete and sides.signature.order != sides.likeliest_order:
+        raise InputError(
+            "the port agrees only if it takes TF1's inputs in another order than the graph's. "
+            f"If it is meant to, pass {flags}; if not, it has them swapped"
+        )
     if sides.options.inputs is None:
-        sides.report.guesses.insert(0, f"--input {' --input '.join(given)}")
+        sides.report.guesses.insert(0, flags)
     for tensor in sides.ends.inputs:
         if tensor not in given:
             sides.guess(f"TF1 reads {tensor}, which the port does not take")
@@ -35,29 +71,45 @@ def _note_inputs(sides: Sides) -> None:
 
 def _choose_outputs(sides: Sides, matching: Matching, candidates: list[str]) -> None:
     """For each output of the port, the candidate that it equals or, failing that, resembles."""
-    chosen: list[str] = []
-    for name in sides.trace.outputs:
-        ranks = {t: _unlikeness(sides, matching, name, t, taken=t in chosen) for t in candidates}
-        chosen += sorted(ranks, key=lambda tensor: ranks[tensor])[:1]
-    if len(set(chosen)) < len(sides.trace.outputs):
-        raise InputError(
-            f"the port has {len(sides.trace.outputs)} outputs: name TF1's with --output for each"
-        )
+    outputs, flow = sides.trace.outputs, sides.program.flow
+    if len(candidates) < len(outputs):
+        raise InputError(f"the port has {len(outputs)} outputs: name TF1's with --output for each")
+    choices: dict[int, str] = {}
+    for i in sorted(range(len(outputs)), key=lambda i: outputs[i] not in matching.twins):
+        free = [tensor for tensor in candidates if tensor not in choices.values()]
+        choices[i] = min(free, key=partial(_unlikeness, sides, matching, outputs[i]))
+    chosen = [choices[i] for i in range(len(outputs))]
+    _require_one_network(sides, matching, chosen)
     sides.guess(f"--output {' --output '.join(chosen)}")
-    covered = sides.program.flow.upstream(chosen)
+    covered = flow.upstream(chosen)
     if others := [tensor for tensor in candidates if node_name(tensor) not in covered]:
         sides.guess(f"the port stops short of {', '.join(others[:6])}, which is not compared")
     sides.outputs = chosen
 
 
-def _unlikeness(
-    sides: Sides, matching: Matching, output: str, candidate: str, *, taken: bool
-) -> tuple[bool, ...]:
-    ours = sides.program.flow.origin(candidate, COPIES | RESHAPES).op
-    theirs = sides.trace.flow.origin(output, COPIES | RESHAPES).op
+def _require_one_network(sides: Sides, matching: Matching, chosen: list[str]) -> None:
+    """A graph with several losses, such as a GAN's, holds several networks. A port may be one."""
+    twins = [matching.twins.get(name, []) for name in sides.trace.outputs]
+    inner = any(tensor not in equal for tensor, equal in zip(chosen, twins, strict=True))
+    if len(sides.trainings) > 1 and all(twins) and inner:
+        flags = " ".join(f"--output {equal[0]}" for equal in twins)
+        raise InputError(
+            f"the TF1 graph trains several networks. If the port is meant to be one, pass {flags}"
+        )
+
+
+def _unlikeness(sides: Sides, matching: Matching, output: str, candidate: str) -> tuple[int, ...]:
+    flow, trace = sides.program.flow, sides.trace
+    ours = flow.origin(candidate, COPIES | RESHAPES).op
+    theirs = trace.flow.origin(output, COPIES | RESHAPES).op
+    behind_ours, behind_theirs = flow.upstream([candidate]), trace.flow.upstream([output])
+    unshared_weights = sum(
+        (link.parts[0] in behind_ours) != (trace.weight_nodes.get(link.index) in behind_theirs)
+        for link in sides.links
+    )
     return (
         candidate not in matching.twins.get(output, ()),
-        taken,
         not reshapes(matching.expected.values[candidate].shape, matching.result[output].shape),
+        unshared_weights,
         (ours in HEADS or theirs in HEADS) and ours != theirs,
     )

@@ -5,7 +5,7 @@ import numpy as np
 from tfparity.checking import rules
 from tfparity.checking.activations import Expected, Matching
 from tfparity.checking.divergence import Divergence, locate
-from tfparity.checking.ends import settle_ends
+from tfparity.checking.ends import allow_final_activations, settle_ends
 from tfparity.checking.measure import finite
 from tfparity.checking.outline import outline
 from tfparity.checking.report import Finding
@@ -13,7 +13,13 @@ from tfparity.checking.rules.weights import unpaired, unseen_epsilons
 from tfparity.checking.search import settle_pairing
 from tfparity.checking.sides import Sides
 from tfparity.checking.tally import Tally
-from tfparity.checking.trials import Failure, Outcome, compare_outputs, trials
+from tfparity.checking.trials import (
+    Failure,
+    Outcome,
+    compare_at_another_size,
+    compare_outputs,
+    trials,
+)
 from tfparity.errors import InputError
 from tfparity.tf1.flow import Flow, Node
 from tfparity.tf1.noise import RANDOM
@@ -25,6 +31,7 @@ REPAIRS = 3  # how many confirmed faults are mended in turn, to see what lies be
 def check_forward(sides: Sides) -> bool:
     """Whether the outputs agree, perhaps after repairs, so that training can be compared."""
     report, tally = sides.report, Tally(sides.report)
+    allow_final_activations(sides)
     matching = settle_pairing(sides, _probe(sides))
     if not matching.complete and _has_no_inference_mode(sides):
         matching = _try_training_mode(sides, matching)
@@ -34,6 +41,8 @@ def check_forward(sides: Sides) -> bool:
 
     unpaired_weights = unpaired(sides)
     outcome = compare_outputs(sides)
+    if outcome.failure is None:
+        compare_at_another_size(sides, outcome)
     for measures in outcome.measures:
         tally.add("forward", dict(enumerate(measures)))
     _note_coverage(sides, outcome)
@@ -58,7 +67,7 @@ def _note_coverage(sides: Sides, outcome: Outcome) -> None:
         )
     mode = "training mode, the graph's only one" if sides.forward_in_training else "inference"
     origin = "generated batches" if sides.data is None else "batches of your data"
-    checked["forward"] = f"{mode}, {len(outcome.measures)} {origin}"
+    checked["forward"] = f"{mode}, {len(outcome.measures)} {origin}{outcome.sizes}"
 
 
 def _explain(sides: Sides, first: Failure, unpaired_weights: list[Finding]) -> bool:

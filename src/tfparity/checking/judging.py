@@ -29,6 +29,7 @@ from tfparity.tf1.program import State
 
 # The update is judged on shared gradients, so the noise of the network does not reach it.
 NOISY: tuple[Stage, ...] = ("forward", "loss", "gradients", "state")
+PENALTY = 1e-4  # of itself: a float32 sum over millions of weights
 
 
 def judged_step(
@@ -68,6 +69,9 @@ def _measured_step(stepper: Stepper, batch: Batch, state: State, scale: float) -
     loss = compare(tf1.loss, port.loss, "loss")
     loss.slack += 2 * UNIT  # a cross-entropy near zero is the logarithm of near one
     step.measures["loss"] = {0: loss}
+    hidden = abs(tf1.penalty - port.penalty)
+    if hidden <= 100 * loss.slack:  # a larger difference is for the total to confirm
+        step.measures["loss"][1] = Measure(hidden, abs(tf1.penalty), PENALTY * abs(tf1.penalty))
     if tf1.weights:
         _measure_weights(step, stepper.sides.links)
     # Without a floor the limit is only stricter, so a large model that passes is spared the run.

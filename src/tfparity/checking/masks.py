@@ -1,5 +1,6 @@
 """Make two ways of writing dropout draw the same masks, and catch those that draw fewer."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ from tfparity.checking.sides import Sides
 from tfparity.checking.stepping import Stepper
 from tfparity.tf1.flow import COPIES, Array, Flow, Node
 from tfparity.tf1.noise import Noise
+
+MOST_PATCHES = 300  # each costs a run
 
 
 def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
@@ -46,11 +49,11 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
         ours.per_feature = theirs.per_feature = in_loop
         ours.mirrored = mirrors
 
-    if not ours.per_feature and sorted(ours.drawn.values()) == sorted(theirs.drawn.values()):
+    if sum(ours.counts().values()) == sum(theirs.counts().values()):
         return []
     # The same numbers went to every row or step, so only the count tells one mask from many.
     counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
-    return [] if counts[0] == counts[1] else [_explain_counts(sides, *counts)]
+    return [] if counts[0] == counts[1] else [_explain_counts(sides, theirs, *counts)]
 
 
 def _keeps_below(flow: Flow, site: Node) -> bool:
@@ -64,17 +67,20 @@ def _keeps_below(flow: Flow, site: Node) -> bool:
 
 
 def _effective_draws(noise: Noise, loss: Callable[[], Array]) -> int:
-    """The random numbers that matter: dropout that keeps everything draws some too."""
+    """The random numbers that matter. Some keep everything, or fall on steps that go unread."""
     per_feature, noise.per_feature = noise.per_feature, False
     usual, total = loss(), 0
-    for site, count in list(noise.drawn.items()):
-        noise.reseeded = site
+    patches = noise.patches(by_step=True)
+    if len(patches) > MOST_PATCHES:
+        patches = noise.patches(by_step=False)
+    for patch, count in patches.items():
+        noise.zeroed = patch
         total += count if loss() != usual else 0
-    noise.reseeded, noise.per_feature = None, per_feature
+    noise.zeroed, noise.per_feature = None, per_feature
     return total
 
 
-def _explain_counts(sides: Sides, tf1: int, port: int) -> Finding:
+def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
     cause = f"in training, dropout draws {tf1} numbers a batch in TF1 and {port} in the port"
     layers = [layer for layer, _ in sides.port.layers()]
     for layer in layers if tf1 > port else ():
@@ -90,7 +96,10 @@ def _explain_counts(sides: Sides, tf1: int, port: int) -> Finding:
             )
     cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
     dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
-    dropouts.sort(key=lambda layer: not getattr(layer, "noise_shape", None))
+    usual = set(sides.program.noise.counts().values())
+    odd = [site.split("/") for site, count in noise.counts().items() if count not in usual]
+    scopes = {re.sub(r"_\d+$", "", scope) for site in odd for scope in site}
+    dropouts.sort(key=lambda layer: layer.name not in scopes)
     if not dropouts:
         return Finding("forward", None, cause, fix)
     return Finding("forward", dropouts[0].name, cause, fix, source=sides.port.source(dropouts[0]))

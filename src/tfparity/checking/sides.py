@@ -21,7 +21,7 @@ from tfparity.checking.weight_map import map_links
 from tfparity.errors import InputError
 from tfparity.tf1 import endpoints, training, weights
 from tfparity.tf1.files import Tf1Model
-from tfparity.tf1.flow import VARIABLES, Array, node_name
+from tfparity.tf1.flow import VARIABLES, Array
 from tfparity.tf1.program import Program, State, TooSlowError
 
 LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
@@ -42,6 +42,7 @@ class Sides:
         self._revealing: tuple[Any, State] | None = None
         keep(undo, [weight.value for weight in self.port.model.variables])
         self.forward_in_training = False  # for a graph that has no inference mode
+        self.headless: list[int] = []  # outputs compared before the port's softmax or sigmoid
         self.trace = self.trace_forward()
         self.pair()
 
@@ -119,10 +120,14 @@ class Sides:
         program, options = self.program, self.options
         self.sources = [sources.describe_input(program, tensor) for tensor in self.ends.inputs]
         signed = {tensor: key for key, tensor in program.model.signature_inputs.items()}
-        keys = [signed.get(t, node_name(t).split("/")[-1]) for t in self.ends.inputs]
+        keys = [signed.get(t) or sources.key_of(program, t) for t in self.ends.inputs]
         keyed = isinstance(options.inputs, Mapping)
         keys = list(options.inputs) if keyed else keys
         signature = calling.declared_signature(self.port.model, self.sources, keys)
+        for source in self.sources:
+            if source.shape is None and options.data is None:
+                source.shape = [None]
+                self.guess(f"{source.tensor} has no shape, so it is given one number a row")
         self.generator = batches.Generator(program, self.sources)
         self.data: user_data.Examples | None = None
         if options.data is not None:
@@ -136,7 +141,7 @@ class Sides:
             self.port, signature = calling.probe_signature(
                 builder, self.port, self.sources, keys, inputs, keyed=keyed
             )
-        self.signature = signature
+        self.signature, self.likeliest_order = signature, list(signature.order)
         told = {self.sources[i].kind for i in signature.order}
         self.generator.zero_is_padding = not told & {"lengths", "mask"}
 
@@ -172,6 +177,7 @@ class Sides:
         self.any_rows &= trace.any_rows
         if not trace.outputs:
             raise InputError("the port returns no tensor")
+        trace.stop_before_heads(self.headless)
         return trace
 
     def pair(self) -> None:

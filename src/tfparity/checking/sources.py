@@ -95,7 +95,20 @@ def describe_input(program: Program, tensor: str) -> Source:
         for node, index in readers:  # a product with a matrix fixes the width
             if node.op in PRODUCTS and index == 0 and (kernel := program.shape(node.inputs[1])):
                 source.shape = [None] * (len(kernel) - 1) + [kernel[-2]]
+        for node in flow.children(flow[tensor]):  # and so does a reshape of each row
+            sizes = flow.constant(node.inputs[1]) if node.op == "Reshape" else None
+            if sizes is not None and sizes.size > 1 and sizes[0] < 0 < sizes[1:].min():
+                source.shape = [None, int(sizes[1:].prod())]
     return source
+
+
+def key_of(program: Program, tensor: str) -> str:
+    """The name that a port would have for an input. A feature column gives its own to its ops."""
+    flow = program.flow
+    for node in flow.nearby(flow[tensor], flow.children, 4):
+        if column := re.search(r"(?:input_layer|linear_model)[^/]*/([^/]+)/", node.name):
+            return re.sub(r"_(indicator|embedding|bucketized)$", "", column[1])
+    return flow[tensor].name.split("/")[-1]
 
 
 def describe_labels(

@@ -13,6 +13,7 @@ from tfparity.checking.measure import (
     finite,
 )
 from tfparity.checking.outputs import Outputs
+from tfparity.checking.penalties import penalty_terms
 from tfparity.checking.report import Stage
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Trace
@@ -26,8 +27,13 @@ class Values:
 
     outputs: list[Array]
     loss: Array
+    penalty: float  # the part of the loss that reads no data
     gradients: dict[int, Array]
     weights: dict[int, Array] = field(default_factory=dict)  # after the step
+
+    @property
+    def data_loss(self) -> float:
+        return float(self.loss) - self.penalty
 
 
 @dataclass
@@ -68,11 +74,23 @@ class Stepper:
         written = sides.program.written_when([self.loss, *self._updates])
         self.statistics = (written & (in_loss | in_output)) - self.trained.keys()
 
+        self._penalties = self._find_penalties()
+
         model = sides.port.model
         known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
         every = {id(variable): variable for variable in (*known, *trace.variables)}
         weights = {id(weight.value) for weight in sides.weights}
         self.variables = [variable for key, variable in every.items() if key not in weights]
+
+    def _find_penalties(self) -> tuple[list[str], list[str]]:
+        """TF1's terms and the port's. They are of use only if both sides have theirs apart."""
+        sides, trace = self.sides, self.trace
+        data = [*sides.ends.inputs, *sides.ends.loss_inputs, *sides.ends.labels]
+        parts = [part for link in sides.links for part in link.parts]
+        ours = penalty_terms(sides.program.flow, self.loss, sides.outputs, data, parts)
+        weights = trace.weight_nodes.values()
+        theirs = penalty_terms(trace.flow, str(trace.loss), trace.outputs, trace.inputs, weights)
+        return ([], []) if ours is None or theirs is None else (ours, theirs)
 
     def save(self) -> list[Any]:
         """All that the port's step changes besides the weights."""
@@ -91,10 +109,11 @@ class Stepper:
             for link in sides.links
         }
         outputs = self.outputs.of_port(result) if self.outputs else []
-        return Values(outputs, result[str(self.trace.loss)], gradients, weights)
+        penalty = sum(float(result[term].sum()) for term in self._penalties[1])
+        return Values(outputs, result[str(self.trace.loss)], penalty, gradients, weights)
 
     def run_tf1(self, batch: Batch, state: State) -> tuple[Values, dict[str, Array]]:
-        fetches = [self.loss, *(self.outputs.fetches if self.outputs else [])]
+        fetches = [self.loss, *self._penalties[0], *(self.outputs.fetches if self.outputs else [])]
         fetches += [t for each in self.trained.values() for t in (each.gradient, each.indices) if t]
         values = self.sides.run_tf1(list(dict.fromkeys(fetches)), batch, state, training=True)
         dense = {name: self._dense(name, values, state) for name in self.trained}
@@ -104,7 +123,8 @@ class Stepper:
             if all(part in dense for part in link.parts)
         }
         outputs = self.outputs.of_tf1(values) if self.outputs else []
-        return Values(outputs, np.asarray(values[self.loss].sum()), gradients), values
+        penalty = sum(float(values[term].sum()) for term in self._penalties[0])
+        return Values(outputs, np.asarray(values[self.loss].sum()), penalty, gradients), values
 
     def _dense(self, name: str, values: Mapping[str, Array], state: State) -> Array:
         trained = self.trained[name]

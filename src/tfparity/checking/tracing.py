@@ -1,6 +1,6 @@
 """Trace the port into a graph, as `fit` does, noting which layer made each op."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from tensorflow.python.framework import op_callbacks
 
 from tfparity.checking.port import Port, calling_line, users_code
 from tfparity.errors import InputError
-from tfparity.tf1.flow import Array, Flow, Node
+from tfparity.tf1.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.tf1.noise import RANDOM, Noise
 
 
@@ -56,6 +56,13 @@ class Trace:
             except InputError:
                 raise first from first.__cause__
         self.flow = Flow(self._graph.as_graph_def())
+        self.outputs = list(self.returned)  # what is compared
+
+    def stop_before_heads(self, indices: Iterable[int]) -> None:
+        """Compare these outputs before their final softmax or sigmoid."""
+        for i in indices:
+            head = self.flow.origin(self.returned[i], COPIES | RESHAPES)
+            self.outputs[i] = head.inputs[0]
 
     def _trace(self, examples: list[Array], *, any_rows: bool) -> None:
         self.any_rows = any_rows
@@ -75,7 +82,7 @@ class Trace:
         self._made: dict[str, tuple[Call | None, str | None]] = {}
         self.calls: list[Call] = []
         self.inputs = [array.name for array in arrays]
-        self.outputs: list[str] = []
+        self.returned: list[str] = []
         self.loss: str | None = None
         self.draws = False  # whether it has a random op
         with self._watching():
@@ -86,7 +93,7 @@ class Trace:
         return {tensor.name: tensor for tensor in self._watched()}, self._gradients
 
     def _watched(self) -> list[Any]:
-        ends = [*self.outputs, *([self.loss] if self.loss else [])]
+        ends = [*self.returned, *([self.loss] if self.loss else [])]
         queue = [self._graph.get_tensor_by_name(name) for name in ends]
         for call in self.calls:
             queue += filter(tf.is_symbolic_tensor, keras.tree.flatten([call.args, call.kwargs]))
@@ -129,8 +136,8 @@ class Trace:
         call.outputs = [t.name for t in keras.tree.flatten(result) if tf.is_symbolic_tensor(t)]
         if layer is not self.port.model:
             self.calls.append(call)
-        elif not self.outputs:
-            self.outputs, self.structure = call.outputs, result
+        elif not self.returned:
+            self.returned, self.structure = call.outputs, result
         return result
 
     def _on_op(

@@ -123,7 +123,8 @@ def _suggestion(sides: Sides, tensor: str) -> str:
         }
         if len(rates) == 1:
             rate = rates.pop()
-            return f"VALUE (the port acts as {1 - rate if modes.without_dropout(program, tensor) else rate:g})"
+            value = 1 - rate if modes.without_dropout(program, tensor) else rate
+            return f"VALUE (the port acts as {value:g})"
     return "VALUE"
 
 
@@ -189,6 +190,8 @@ def _trace(sides: Sides) -> Trace:
             raise
         trace = Trace(sides.port, step, arrays, doing)
     sides.any_rows &= trace.any_rows
+    if len(trace.returned) == outputs:
+        trace.stop_before_heads(sides.headless)
     if trace.loss is None:
         raise InputError("the port's train_step takes no gradient of a weight from a GradientTape")
     return trace

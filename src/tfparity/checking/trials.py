@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from tfparity.checking.batches import STYLES, Batch
+from tfparity.checking.batches import OTHER_SIZES, STYLES, USUAL_SIZES, Batch
 from tfparity.checking.bounds import trials_at_bounds
 from tfparity.checking.measure import (
     ATTEMPTS,
@@ -20,8 +20,9 @@ from tfparity.checking.measure import (
 )
 from tfparity.checking.outputs import Outputs
 from tfparity.checking.sides import Sides
+from tfparity.errors import InputError
 from tfparity.tf1.flow import Array
-from tfparity.tf1.program import State
+from tfparity.tf1.program import State, TooSlowError
 
 GLARING = 1000  # times the limit: no other batch will show the fault better
 
@@ -38,6 +39,7 @@ class Outcome:
     measures: list[list[Measure]] = field(default_factory=list)  # by batch, then by output
     failure: Failure | None = None  # the batch that shows a fault most clearly
     unresponsive: list[str] = field(default_factory=list)  # outputs that no input moved
+    sizes: str = ""  # what was covered, where the graph leaves a size open
 
 
 def trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
@@ -69,6 +71,31 @@ def compare_outputs(sides: Sides) -> Outcome:
             break
     outcome.unresponsive = judge.unresponsive()
     return outcome
+
+
+def compare_at_another_size(sides: Sides, outcome: Outcome) -> None:
+    """Paddings that agree at one size need not at another, and long sequences reach further.
+
+    The sides stay at that size if it shows a fault.
+    """
+    generator, trace = sides.generator, sides.trace
+    if sides.data is not None or not generator.has_open_sizes:
+        return
+    outcome.sizes = " of one size, since the models run at no other that was tried"
+    for sizes in OTHER_SIZES:
+        generator.sizes = sizes
+        try:
+            sides.trace = sides.trace_forward()
+            other = compare_outputs(sides)
+        except TooSlowError:
+            raise
+        except InputError:
+            continue  # a U-Net, for one, takes only multiples of its strides
+        outcome.measures += other.measures
+        outcome.sizes, outcome.failure = " of two sizes", other.failure
+        break
+    if outcome.failure is None:
+        generator.sizes, sides.trace = USUAL_SIZES, trace
 
 
 def _pass(measures: list[Measure]) -> bool:

@@ -1,9 +1,10 @@
 """Random numbers that two graphs can share, so that both draw the same dropout masks."""
 
+import math
 import re
-from collections import Counter
+from collections import defaultdict
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -29,6 +30,14 @@ UNSHARED = re.compile(
 FRACTIONS = 2**23  # TensorFlow makes a uniform float32 from the low 23 of 32 random bits
 
 
+class Patch(NamedTuple):
+    """Some of the numbers of one run: those of one call of a site, at one step of a sequence."""
+
+    site: str
+    call: int
+    step: int | None  # along axis 1; None for all
+
+
 class Noise:
     """Stands in for every random op of one graph.
 
@@ -41,13 +50,14 @@ class Noise:
         self.per_feature = False
         self.widths: dict[str, int] = {}  # the features of sites that draw a flat vector
         self.mirrored: set[str] = set()  # sites that keep where u < p, not where u >= 1 - p
-        self.reseeded: str | None = None  # one site that draws other numbers
-        self.drawn: Counter[str] = Counter()
+        self.zeroed: Patch | None = None  # to see whether those numbers matter
+        self.drawn: dict[str, list[tuple[int, ...]]] = defaultdict(list)  # shapes, in this run
 
     def draw(self, site: str, op: str, dtype: Any, shape: Array, *_: Any) -> Array:
-        generator = np.random.default_rng([self.seed, site == self.reseeded])
-        count = int(np.prod(shape))
-        size = self.widths.get(site, shape[-1]) if self.per_feature and len(shape) else count
+        generator = np.random.default_rng([self.seed, 0])
+        size = int(np.prod(shape))
+        if self.per_feature and len(shape):
+            size = self.widths.get(site, shape[-1])
         values: Array
         if RANDOM[op] in ("uniform", "bits"):
             values = generator.integers(FRACTIONS, size=size, dtype=np.uint32)
@@ -56,8 +66,24 @@ class Noise:
         else:
             values = generator.standard_normal(size, np.float32)
             values = np.fmod(values, 2) if RANDOM[op] == "truncated" else values
-        self.drawn[site] += count
-        return np.resize(values, tuple(shape)).astype(dtype.as_numpy_dtype)
+        values = np.resize(values, tuple(shape)).astype(dtype.as_numpy_dtype)
+        if self.zeroed and self.zeroed[:2] == (site, len(self.drawn[site])):
+            values[... if self.zeroed.step is None else np.s_[:, self.zeroed.step]] = 0
+        self.drawn[site].append(values.shape)
+        return values
+
+    def counts(self) -> dict[str, int]:
+        """How many numbers each site drew in the last run."""
+        return {site: sum(map(math.prod, shapes)) for site, shapes in self.drawn.items()}
+
+    def patches(self, *, by_step: bool) -> dict[Patch, int]:
+        """The last run's draws, each with its count of numbers."""
+        found = {}
+        for site, shapes in self.drawn.items():
+            for call, shape in enumerate(shapes):
+                steps = range(shape[1]) if by_step and len(shape) == 3 else [None]
+                found |= {Patch(site, call, step): math.prod(shape) // len(steps) for step in steps}
+        return found
 
 
 def share_noise(graph_def: Any, noise: Noise) -> tf.Graph:

@@ -212,6 +212,10 @@ def _role(flow: Flow, path: tuple[tuple[Node, int], ...], rank: int) -> str:
     return "other"
 
 
+def _is_root(flow: Flow, node: Node) -> bool:
+    return node.op in ROOTS or (node.op == "Pow" and flow.scalar(node.inputs[1]) in (0.5, -0.5))
+
+
 def root_near(flow: Flow, use: Node) -> Node | None:
     """The square root of a normalisation, if `use` is part of one."""
     level = [use]
@@ -223,7 +227,7 @@ def root_near(flow: Flow, use: Node) -> Node | None:
             and (node is use or node.op not in ADDS)
             for parent in flow.parents(node)
         ]
-        if root := next((node for node in level if node.op in ROOTS), None):
+        if root := next((node for node in level if _is_root(flow, node)), None):
             return root
     return None
 

@@ -15,6 +15,8 @@ from tfparity.checking.rules import (
     gradients,
     loss,
     operations,
+    penalty,
+    reduction,
     settings,
     sparse,
     state,
@@ -31,6 +33,8 @@ FORWARD: list[Callable[[Divergence], Finding | None]] = [
     operations.resize,
     operations.norm_axes,
     operations.skip_connection,
+    values.attention_mask,
+    values.shifted_channels,
     values.rearranged,
     values.activation,
     values.clipped,
@@ -40,14 +44,31 @@ FORWARD: list[Callable[[Divergence], Finding | None]] = [
     values.rescaled,
 ]
 TRAINING: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
-    "loss": [loss.penalty, loss.setting, loss.reduction, loss.other_loss, loss.broadcast],
-    "gradients": [gradients.frozen, gradients.stopped, gradients.penalty, gradients.scaled],
+    "loss": [
+        penalty.in_loss,
+        loss.output_weights,
+        loss.setting,
+        loss.logits_for_probabilities,
+        reduction.ratio,
+        loss.guarded_logarithm,
+        loss.other_loss,
+        loss.broadcast,
+    ],
+    "gradients": [
+        gradients.frozen,
+        gradients.stopped,
+        penalty.in_gradient,
+        gradients.scaled,
+        loss.guarded_logarithm,
+    ],
     "update": [
         update.kind,
         update.rate,
         update.setting,
+        update.constraint,
         update.clipping,
         update.slot_start,
+        update.weight_decay,
         update.extra_step,
         sparse.rows,
         update.momentum_and_rate,
@@ -81,7 +102,7 @@ def _first(rules: Iterable[Callable[..., Any]], *evidence: Any) -> Any:
         try:
             if answer := rule(*evidence):
                 return answer
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except Exception as error:
             # The difference stands, and its place is known, even if a rule cannot read the graph.
             warnings.warn(f"the rule {rule.__name__} failed: {error!r}", stacklevel=1)
     return None

@@ -5,12 +5,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfparity.checking.divergence import Divergence
+from tfparity.checking.measure import norm
 from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Call
-from tfparity.tf1.flow import Array, Flow, Node
+from tfparity.tf1.flow import Array, Flow, Node, node_name
 from tfparity.tf1.training import Trained
 
 if TYPE_CHECKING:
@@ -72,6 +75,10 @@ def at_weight(
     )
 
 
+def at_loss(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
+    return Finding("loss", None, cause, fix, difference, node_name(evidence.stepper.loss))
+
+
 def at_call(
     divergence: Divergence,
     call: Call | None,
@@ -82,31 +89,42 @@ def at_call(
 ) -> Finding:
     """A forward finding. In `cause` and `fix`, LAYER stands for the name of the layer."""
     name = f"`{call.layer.name}`" if call else "the port"
-    own = [node for node in divergence.port.telling(1) if divergence.trace.maker(node) is call]
-    line = (
-        divergence.trace.line(own[0])
-        if own and not (call and is_library_object(call.layer))
-        else None
-    )
-    ops = [*divergence.tf1.telling(1), *map(divergence.tf1.flow.__getitem__, divergence.tf1.before)]
+    nearest = [*(node.name for node in divergence.tf1.telling(1)), *divergence.tf1.before]
+    tf1_op = tf1_op or next(iter(nearest), None)
     return Finding(
         "forward",
         call.layer.name if call else None,
         cause.replace("LAYER", name),
         fix.replace("LAYER", name),
         difference,
-        tf1_op.partition(":")[0] if tf1_op else ops[0].name if ops else None,
-        line or (call and (divergence.sides.port.source(call.layer) or call.line)) or None,
+        tf1_op and node_name(tf1_op),
+        _line(divergence, call),
     )
+
+
+def _line(divergence: Divergence, call: Call | None) -> str | None:
+    """In the user's own layer, the line of the op. Otherwise the line that made the layer."""
+    trace = divergence.trace
+    if call is None or not is_library_object(call.layer):
+        for node in divergence.port.telling(1):
+            if trace.maker(node) is call and trace.line(node):
+                return trace.line(node)
+    return (divergence.sides.port.source(call.layer) or call.line) if call else None
+
+
+def factor_between(y: Array, x: Array) -> float | None:
+    """The number c, other than 0, for which y = c x, if there is one."""
+    factor = float(np.vdot(x, y) / np.vdot(x, x)) if x.any() else 0.0
+    return factor if factor and x.size > 1 and norm(y - factor * x) < 0.01 * norm(y) else None
 
 
 def constants_near(flow: Flow, nodes: Iterable[Node]) -> list[float]:
     """The numbers that these ops are given, as attributes or through arithmetic on constants."""
     found: list[float | None] = []
     for node in nodes:
-        found += [float(f"{v.f:.7g}") for v in node.attr.values() if v.WhichOneof("value") == "f"]
-        near = zip(range(12), flow.walk([node.name], flow.parents), strict=False)
-        found += [flow.scalar(other.output) for _, other in near if other.op == "Const"]
+        found += [node.setting(k) for k in sorted(node.attr) if node.attr[k].HasField("f")]
+        near = flow.nearby(node, flow.parents, 12)
+        found += [flow.scalar(other.output) for other in near if other.op == "Const"]
     return list(dict.fromkeys(value for value in found if value is not None))
 
 

@@ -40,26 +40,25 @@ def gru_reset(d: Divergence) -> Finding | None:
         ]
         index = {id(weight): i for i, weight in enumerate(d.sides.weights)}
         if any(index[id(cell.kernel)] in d.sides.pairer.cells for cell in cells):
-            cause = "TF1's GRU resets the state before the product (reset_after False), LAYER has reset_after True"
+            cause = "TF1's GRU computes as reset_after False does, LAYER has reset_after True"
             return at_call(d, call, cause, "pass `reset_after=False`", "gru-weights")
     return None
 
 
-def _flag(node: Node, name: str) -> bool:
-    return name in node.attr and bool(node.attr[name].b)
-
-
 def resize(d: Divergence) -> Finding | None:
     ours = next((n for n in d.tf1.telling(2) if n.op.startswith("Resize")), None)
-    if ours is None or _flag(ours, "half_pixel_centers"):
+    if ours is None or ours.flag("half_pixel_centers"):
         return None
     theirs = next((n for n in d.port.ops if n.op.startswith("Resize")), None)
-    if theirs and (theirs.op != ours.op or not _flag(theirs, "half_pixel_centers")):
-        cause = f"TF1 applies {ours.op} with align_corners {_flag(ours, 'align_corners')}, LAYER {theirs.op} with {_flag(theirs, 'align_corners')}"
+    if theirs and (theirs.op != ours.op or not theirs.flag("half_pixel_centers")):
+        cause = (
+            f"TF1 applies {ours.op} with align_corners {ours.flag('align_corners')}, "
+            f"LAYER {theirs.op} with {theirs.flag('align_corners')}"
+        )
     else:
         cause = f"TF1's {ours.op} has no half-pixel offset, LAYER resizes by half-pixel centres"
     method = "nearest" if "Nearest" in ours.op else "bilinear"
-    corners = ", align_corners=True" * _flag(ours, "align_corners")
+    corners = ", align_corners=True" * ours.flag("align_corners")
     fix = f'use `tfparity.compat.Resizing(height, width, "{method}"{corners})`'
     return at_call(
         d, d.call_of(theirs) if theirs else d.first, cause, fix, "image-resize", ours.name
@@ -127,6 +126,9 @@ def other_operation(d: Divergence) -> Finding | None:
             return at_call(
                 d, d.call_of(theirs), cause, "add an axis to the condition", "where-with-a-vector"
             )
+        operands = [*map(d.tf1.flow.scalar, ours.inputs), *map(d.port.flow.scalar, theirs.inputs)]
+        if any(operand is not None for operand in operands):
+            return None  # a factor or an offset, which another rule measures
         for family in FAMILIES:
             wanted, given = family.get(ours.op), family.get(theirs.op)
             if wanted and given and wanted != given:

@@ -1,9 +1,9 @@
 """Confirm a wrong setting by applying the right one: call the layer again, and look for a twin."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import keras
@@ -13,210 +13,79 @@ import tensorflow as tf
 from tfparity.checking.divergence import Divergence
 from tfparity.checking.port import sublayers
 from tfparity.checking.report import Finding
-from tfparity.checking.rules.evidence import at_call, changed, constants_near, show
-from tfparity.checking.rules.functions import FUNCTIONS, leaky, name_of
+from tfparity.checking.rules.evidence import at_call, changed
+from tfparity.checking.rules.hypotheses import MAKERS, Hypothesis, activations
 from tfparity.checking.tracing import Call
-from tfparity.tf1.weights import FUSED_NORMS
 
-CHOICES = {
-    "padding": ["same", "valid", "causal"],
-    "merge_mode": ["concat", "sum", "mul", "ave"],
-    "interpolation": ["nearest", "bilinear", "bicubic"],
-    "data_format": ["channels_last", "channels_first"],
-    "axis": [-1, 1, 2],
-}
-WINDOWS = ("strides", "dilation_rate", "pool_size")
-# Keras's own bookkeeping, and settings that change which weights exist.
-FIXED = {
-    "built",
-    "autocast",
-    "stateful",
-    "unroll",
-    "reset_after",
-    "use_cudnn",
-    "lora_enabled",
-    "rate",
-}
-FIXED |= {
-    "supports_jit",
-    "return_state",
-    "return_sequences",
-    "momentum",
-    "dropout",
-    "recurrent_dropout",
-}
+Repair = AbstractContextManager[None]
+MOST_PARTS = 8  # a layer with more inside is a block, whose parts are suspects themselves
 
 
-@dataclass
-class Hypothesis:
-    cause: str
-    fix: str
-    difference: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-
-def confirm_setting(d: Divergence) -> tuple[Finding, AbstractContextManager[None] | None] | None:
-    calls = [*d.suspects[:3], *([d.last_sound] if d.last_sound else [])]
-    for call in dict.fromkeys(calls):
-        parts = [call.layer, *sublayers(call.layer, recursive=True)]
-        if len(parts) > 8:
-            continue
+def confirm_setting(d: Divergence) -> tuple[Finding, Repair | None] | None:
+    for call in dict.fromkeys([*d.suspects[:3], *([d.last_sound] if d.last_sound else [])]):
         # The layer before the place can only be at fault by lacking its activation.
-        makers = MAKERS if call in d.suspects else [_activations]
-        for hypothesis in (each for maker in makers for each in maker(d, call, parts)):
-            if twin := _try(d, call, parts, hypothesis):
-                words = hypothesis.cause, hypothesis.fix, hypothesis.difference
-                repair = None if hypothesis.arguments else changed(parts, hypothesis.settings)
-                return at_call(d, call, *words, twin), repair
+        makers = MAKERS if call in d.suspects else [activations]
+        if found := _confirm(d, call, makers, partial(_call_layer, d, call)):
+            return found
+    # TF1 runs stacked cells in one loop, which hides all but the last one's output.
+    if not d.training and any(map(d.tf1.flow.in_loop, d.tf1.ops)):
+        stack = [
+            call
+            for call in d.trace.calls
+            if isinstance(call.layer, keras.layers.RNN)
+            and d.trace.flow[call.outputs[0]].name not in d.matching.sound
+        ]
+        for call in stack[:3] if len(stack) > 1 else ():
+            if found := _confirm(d, call, MAKERS, partial(_call_model, d)):
+                return found
     return None
 
 
-def _try(d: Divergence, call: Call, parts: list[Any], hypothesis: Hypothesis) -> str | None:
-    def value(item: Any) -> Any:
-        return tf.identity(d.result.tensors[item.name]) if tf.is_symbolic_tensor(item) else item
+def _confirm(
+    d: Divergence, call: Call, makers: list[Any], run: Callable[[Hypothesis], Any]
+) -> tuple[Finding, Repair | None] | None:
+    parts = [call.layer, *sublayers(call.layer, recursive=True)]
+    for maker in makers if len(parts) <= MOST_PARTS else ():
+        confirmed: dict[str, Hypothesis] = {}
+        for hypothesis in maker(d, call, parts):
+            if twin := _try(d, parts, hypothesis, run):
+                confirmed.setdefault(twin, hypothesis)
+                # A sigmoid may be only a step towards silu, so every activation is tried.
+                if maker is not activations or len(parts) > 1:
+                    break
+        if confirmed:
+            flow = d.tf1.flow
+            twin = max(confirmed, key=lambda tensor: flow.position[flow[tensor].name])
+            best = confirmed[twin]
+            repair = None if best.arguments else changed(parts, best.settings)
+            return at_call(d, call, best.cause, best.fix, best.difference, twin), repair
+    return None
 
+
+def _try(
+    d: Divergence, parts: list[Any], hypothesis: Hypothesis, run: Callable[[Hypothesis], Any]
+) -> str | None:
     try:
-        args, kwargs = keras.tree.map_structure(value, [call.args, call.kwargs])
         with changed(parts, hypothesis.settings), warnings.catch_warnings(action="ignore"):
-            output = keras.tree.flatten(call.layer(*args, **(kwargs | hypothesis.arguments)))[0]
+            output = np.asarray(keras.tree.flatten(run(hypothesis))[0])
     except Exception:  # most settings do not suit most layers, and the layer is the user's code
         return None
     finally:
-        d.sides.forget(trained=False)
-        d.sides.load(d.expected.state)
-    return d.explains(np.asarray(output))
+        if any(part.non_trainable_weights for part in parts):
+            d.sides.forget(trained=False)
+            d.sides.load(d.expected.state)
+    return d.explains(output)
 
 
-def _attributes(parts: list[Any]) -> dict[str, Any]:
-    """The settings of a layer, and of the cell or the two directions inside a stock one."""
-    inside = parts if type(parts[0]).__module__.startswith("keras.") else parts[:1]
-    found = {k: v for part in reversed(inside) for k, v in vars(part).items()}
-    return {k: v for k, v in found.items() if not k.startswith("_") and k not in FIXED}
+def _call_layer(d: Divergence, call: Call, hypothesis: Hypothesis) -> Any:
+    def value(item: Any) -> Any:
+        return tf.identity(d.result.tensors[item.name]) if tf.is_symbolic_tensor(item) else item
+
+    args, kwargs = keras.tree.map_structure(value, [call.args, call.kwargs | hypothesis.arguments])
+    return call.layer(*args, **kwargs)
 
 
-def _setting(name: str, ours: Any, theirs: Any, difference: str | None = None) -> Hypothesis:
-    cause = f"TF1 uses {name} {show(ours)}, LAYER uses {show(theirs)}"
-    return Hypothesis(cause, f"pass `{name}={show(ours)}`", difference, {name: ours})
-
-
-def _modes(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    if not hasattr(call.layer, "moving_mean"):
-        return
-    if d.training and not call.kwargs.get("training"):
-        yield Hypothesis(
-            "TF1 normalizes by the batch's statistics, but LAYER is not called with training=True",
-            "pass `training` on to it, from `train_step` through `call`",
-            "training-flag-not-passed",
-            arguments={"training": True},
-        )
-    elif call.kwargs.get("training"):
-        yield Hypothesis(
-            "TF1 normalizes by the moving statistics, but LAYER is called with training=True",
-            "call it with the `training` that `call` was given"
-            if not d.training
-            else "call it with training=False",
-            "batch-norm-updates",
-            arguments={"training": False},
-        )
-        yield Hypothesis(
-            "TF1's frozen batch norm still uses the batch's statistics; with trainable=False LAYER uses the moving ones",
-            "use `tfparity.compat.BatchNormalization(trainable=False)`",
-            "frozen-batch-norm",
-            {"trainable": True},
-        )
-
-
-def _masks(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    if "mask" not in call.layer._call_signature.parameters:
-        return
-    if call.kwargs.get("mask") is not None:
-        yield Hypothesis(
-            "LAYER skips masked steps, which TF1 reads like any other",
-            "pass it no mask, and remove `mask_zero=True` or the `Masking` layer before it",
-            arguments={"mask": None},
-        )
-    batch, masks = d.expected.batch, []
-    steps = next((x.shape[1] for x in batch.inputs if x.ndim > 1), 0)
-    if batch.lengths is not None:
-        masks.append(
-            (
-                "past each row's length",
-                np.arange(steps) < batch.lengths[:, None],
-                "mask=tf.sequence_mask(lengths)",
-            )
-        )
-    for ids in (x for x in batch.inputs if x.ndim == 2 and x.dtype.kind == "i"):
-        masks.append(("whose id is 0", ids != 0, "a mask, as `Embedding(mask_zero=True)` makes"))
-    for which, mask, remedy in masks:
-        cause = f"TF1 skips the steps {which}, but LAYER gets no such mask"
-        arguments = {"mask": tf.constant(mask)}
-        yield Hypothesis(cause, f"pass it {remedy}", arguments=arguments)
-        fix = f"pass it {remedy}, and set `zero_output_for_mask=True`"
-        yield Hypothesis(
-            cause, fix, "outputs-past-the-end", {"zero_output_for_mask": True}, arguments
-        )
-
-
-def _activations(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    slopes = [leaky(c) for c in constants_near(d.tf1.flow, d.tf1.telling(3)) if 0 < c < 1]
-    for name, old in _attributes(parts).items():
-        if (
-            name.endswith("activation")
-            and callable(old)
-            and (call in d.suspects or name_of(old) == "no activation")
-        ):
-            for new in (*FUNCTIONS, *slopes):
-                slim = "fully_connected" in "".join(d.tf1.before) and new.name == "relu"
-                what = " for the gates" if name.startswith("recurrent") else ""
-                yield Hypothesis(
-                    f"TF1 applies {new.name}{what}, LAYER applies {name_of(old)}",
-                    f"pass `{name}={new.spelling}`",
-                    new.difference or ("slim-defaults" if slim else None),
-                    {name: new.apply},
-                )
-
-
-def _numbers(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    constants = constants_near(d.tf1.flow, d.tf1.ops[:40])[:16]
-    for name, old in _attributes(parts).items():
-        if name == "max_value":
-            yield from (_setting(name, c, old) for c in (6.0, None, *constants) if c != old)
-        elif isinstance(old, float | np.floating):
-            for new in (c for c in constants if c != old):
-                yield _setting(name, new, float(old), _difference(d, call, name, new))
-            for new in (
-                1 / c for c in constants if c and type(call.layer).__module__[:6] != "keras."
-            ):
-                yield _setting(name, new, float(old))
-
-
-def _difference(d: Divergence, call: Call, name: str, value: float) -> str | None:
-    if name == "epsilon" and hasattr(call.layer, "moving_mean"):
-        fused = any(node.op in FUSED_NORMS for node in d.tf1.ops)
-        return "batch-norm-epsilon" if fused and value < 1.002e-5 else None
-    return {"epsilon": "layer-norm", "negative_slope": "leaky-relu-slope"}.get(name)
-
-
-def _options(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    attributes = _attributes(parts)
-    for name, old in attributes.items():
-        if isinstance(old, bool):
-            difference = "outputs-past-the-end" if name == "zero_output_for_mask" else None
-            yield _setting(name, not old, old, difference)
-        elif name in CHOICES and isinstance(old, str | int):
-            yield from (_setting(name, new, old) for new in CHOICES[name] if new != old)
-        elif name in WINDOWS and isinstance(old, tuple):
-            for new in (
-                (size,) * len(old) for size in (1, 2, 3, 4, 8) if (size,) * len(old) != old
-            ):
-                yield _setting(name, new, old)
-    if attributes.get("strides") == attributes.get("pool_size", ()):
-        for size in (2, 3, 4):
-            new = (size,) * len(attributes["strides"])
-            hypothesis = _setting("pool_size", new, attributes["pool_size"])
-            hypothesis.settings["strides"] = new
-            yield hypothesis
-
-
-MAKERS = [_modes, _options, _masks, _numbers, _activations]
+def _call_model(d: Divergence, hypothesis: Hypothesis) -> Any:
+    signature = d.sides.signature
+    tensors = [tf.constant(array) for array in signature.select(d.expected.batch.inputs)]
+    return signature.call(d.sides.port.model, tensors, training=False)

@@ -21,15 +21,17 @@ def _first(
             None,
             link.originals[0].role,
         ):
-            before = link.value(step.state)
-            return index, step.tf1.weights[index] - before, step.port.weights[index] - before
+            return index, *evidence.changes(step, index)
     return None
 
 
 def averages(evidence: Evidence, step: Step) -> Finding | None:
     if _first(evidence, step):
         return None
-    cause = "TF1's moving average of the weights starts at the initial weights; `use_ema` starts after the first step, or has another decay"
+    cause = (
+        "TF1's moving average of the weights starts at the initial weights; "
+        "`use_ema` starts after the first step, or has another decay"
+    )
     return Finding(
         "state",
         None,
@@ -59,7 +61,7 @@ def not_updated(evidence: Evidence, step: Step) -> Finding | None:
         )
     elif not ours.any():
         cause = "TF1 never updates the moving statistics (UPDATE_OPS does not run), LAYER does"
-        fix = "pass `momentum=1.0` to keep them still, though this was likely a fault of the TF1 script"
+        fix = "pass `momentum=1.0` to keep them still, though this was likely the script's fault"
     else:
         return None
     return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-updates")
@@ -89,9 +91,7 @@ def variance(evidence: Evidence, step: Step) -> Finding | None:
         cause = "TF1's fused batch norm stores the variance times n/(n-1), LAYER stores it without"
         fix = "use `tfparity.compat.BatchNormalization(fused=True)`"
     else:
-        cause = (
-            "LAYER stores the variance times n/(n-1), as the fused kernel does; TF1 is unfused here"
-        )
+        cause = "LAYER stores the variance times n/(n-1), as a fused kernel does; TF1's is unfused"
         fix = "pass `fused=False`, or use the stock layer"
     return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-variance")
 

@@ -7,10 +7,18 @@ from typing import Any
 import numpy as np
 
 from tfparity.checking.measure import norm
+from tfparity.checking.optimizer_state import rate_at
 from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding
 from tfparity.checking.rules import sparse
-from tfparity.checking.rules.evidence import UNKNOWN, Evidence, at_weight, show
+from tfparity.checking.rules.evidence import (
+    UNKNOWN,
+    Evidence,
+    at_weight,
+    constants_near,
+    factor_between,
+    show,
+)
 from tfparity.checking.stepping import Step
 from tfparity.checking.tracing import Trace
 from tfparity.tf1 import training
@@ -25,6 +33,7 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "GradientDescent": {"momentum": 0.0},
     "Adam": {"amsgrad": False},
 }
+ASSIGNS = ("Assign", "AssignVariableOp")
 CLIPS = {
     "global_clipnorm": "all gradients by their global norm",
     "clipnorm": "each gradient by its own norm",
@@ -185,32 +194,55 @@ def slot_start(evidence: Evidence, step: Step) -> Finding | None:
     return None
 
 
+def constraint(evidence: Evidence, step: Step) -> Finding | None:
+    sides, flow = evidence.sides, evidence.sides.program.flow
+    for index in evidence.failing(step, "update"):
+        given, name = sides.weights[index].constraint, sides.pairing.links[index].parts[0]
+        trained = evidence.stepper.trained.get(name)
+        later = flow.walk([trained.write.name], flow.dependants) if trained else []
+        # TF1 applies a constraint by assigning the weight once more.
+        again = [n for n in later if n.op in ASSIGNS and name in sides.program.written_by(n)]
+        again = [node for node in again if trained and node is not trained.write]
+        if again:
+            theirs = f"has {type(given).__name__} with other settings" if given else "has none"
+            cause = f"TF1 applies a constraint to {name} after each step, LAYER {theirs}"
+            numbers = ", ".join(map(show, constants_near(flow, again))) or "none"
+            fix = f"give it the constraint of {again[0].name}, whose constants are {numbers}"
+            return at_weight(sides, "update", index, cause, fix)
+        if given:
+            cause = f"LAYER has the constraint {type(given).__name__}, unlike TF1's weight"
+            fix = "remove it, unless the TF1 script ran it after each step"
+            return at_weight(sides, "update", index, cause, fix)
+    return None
+
+
+def weight_decay(evidence: Evidence, step: Step) -> Finding | None:
+    """Keras takes `weight_decay` times the rate off a weight. TF1's AdamW leaves the rate out."""
+    optimizer = evidence.optimizers.optimizer
+    given = optimizer.weight_decay or 0.0
+    for index in evidence.failing(step, "update"):
+        ours, theirs = evidence.changes(step, index)
+        weight = evidence.sides.pairing.links[index].value(step.state)
+        if surplus := factor_between(theirs - ours, weight):
+            wanted = float(f"{given + surplus / rate_at(optimizer, 0):.3g}")
+            wanted = wanted if abs(wanted) > 0.01 * given else 0.0
+            cause = f"TF1 decays LAYER as weight_decay {show(wanted)} would, not {show(given)}"
+            fix = f"pass `weight_decay={show(wanted)}`, for the weights that TF1 decays"
+            return at_weight(evidence.sides, "update", index, cause, fix)
+    if given:
+        cause = f"the port's optimizer applies weight_decay {show(given)}, and TF1's steps differ"
+        return _finding(evidence, cause, "match TF1's decay and the weights that it spares")
+    return None
+
+
 def extra_step(evidence: Evidence, step: Step) -> Finding | None:
-    optimizer, sides = evidence.optimizers.optimizer, evidence.sides
+    optimizer = evidence.optimizers.optimizer
     if steps := optimizer.gradient_accumulation_steps:
         cause = f"the port's optimizer accumulates gradients over {steps} steps, TF1's applies each"
         return _finding(evidence, cause, "remove `gradient_accumulation_steps`")
-    if optimizer.weight_decay:
-        cause = f"the port's optimizer applies weight_decay {show(optimizer.weight_decay)}, unlike TF1's"
-        return _finding(
-            evidence, cause, "remove it, or match TF1's decay and the weights that it spares"
-        )
-    for index in evidence.failing(step, "update"):
-        if constraint := sides.weights[index].constraint:
-            cause = f"LAYER has the constraint {type(constraint).__name__}, unlike TF1's weight"
-            return at_weight(
-                sides,
-                "update",
-                index,
-                cause,
-                "remove it, unless the TF1 script ran it after each step",
-            )
-    if (
-        evidence.main.optimizer == "Adagrad"
-        and getattr(optimizer, "epsilon", 0)
-        and not sparse.rows(evidence, step)
-    ):
-        cause = f"TF1's Adagrad has no epsilon, the port's has {show(optimizer.epsilon)}"
+    epsilon = getattr(optimizer, "epsilon", 0)
+    if evidence.main.optimizer == "Adagrad" and epsilon and not sparse.rows(evidence, step):
+        cause = f"TF1's Adagrad has no epsilon, the port's has {show(epsilon)}"
         return _finding(evidence, cause, "pass `epsilon=0.0`", "adagrad-epsilon")
     return None
 

@@ -60,6 +60,35 @@ def dropout(d: Divergence) -> Finding | None:
     return None
 
 
+def attention_mask(d: Divergence) -> Finding | None:
+    """Masked scores are given a huge negative value before the softmax."""
+    if not all("Softmax" in side.story(8) for side in (d.tf1, d.port)):
+        return None
+    ours, theirs = (any(side[t].min() < -5e3 for t in side.after[:8]) for side in (d.tf1, d.port))
+    if ours == theirs:
+        return None
+    if ours:
+        cause = "TF1 masks the attention scores before the softmax, LAYER does not"
+        return at_call(d, d.first, cause, "give it TF1's mask, as `attention_mask`")
+    cause = "LAYER masks the attention scores before the softmax, TF1 does not"
+    return at_call(d, d.first, cause, "give it no mask")
+
+
+def shifted_channels(d: Divergence) -> Finding | None:
+    """Another offset for each channel, as when the mean pixel differs."""
+    for ours, theirs in itertools.product(d.tf1.after[:12], d.port.after[:12]):
+        a, b = d.tf1[ours], d.port[theirs]
+        if a.shape != b.shape or a.ndim < 2 or a.shape[-1] not in (2, 3, 4) or _close(a, b):
+            continue
+        offsets = (a - b).reshape(-1, a.shape[-1])
+        if len(offsets) > 1 and np.ptp(offsets[0]) > 1e-5 * peak(a) and _close(a, b + offsets[0]):
+            amounts = ", ".join(f"{offset:+.4g}" for offset in offsets[0])
+            cause = f"TF1 has the values in LAYER shifted by {amounts} in its channels"
+            call = d.trace.maker(d.port.flow[theirs]) or d.first
+            return at_call(d, call, cause, "subtract the means that TF1 does", tf1_op=ours)
+    return None
+
+
 def rearranged(d: Divergence) -> Finding | None:
     """The same numbers in other places."""
     for ours, theirs in itertools.product(
@@ -92,7 +121,7 @@ def rearranged(d: Divergence) -> Finding | None:
         a, b = d.tf1[ours], d.port[theirs]
         if a.size == b.size and not _close(a, b) and _close(np.sort(a, None), np.sort(b, None)):
             own = d.port.flow.origin(theirs, COPIES | RESHAPES)
-            cause = f"the flatten or axis order differs at LAYER: the port applies {own.op} first, TF1 does not"
+            cause = f"the flatten or axis order differs at LAYER: only the port applies {own.op}"
             return at_call(d, d.call_of(d.port.flow[theirs]), cause, "keep TF1's order of axes")
     return None
 
@@ -117,7 +146,7 @@ def activation(d: Divergence) -> Finding | None:
             cause = f"TF1 applies {ours[0].name}, LAYER applies {theirs[0].name}"
             return at_call(d, call, cause, f"use {ours[0].spelling}", ours[0].difference, ours[1])
         if ours and not theirs:
-            cause = f"TF1 applies {ours[0].name} to the output of LAYER, the port goes on with {d.port.story()}"
+            cause = f"TF1 applies {ours[0].name} after LAYER, the port {d.port.story()}"
             return at_call(
                 d, call, cause, f"apply {ours[0].spelling} there", ours[0].difference, ours[1]
             )

@@ -68,7 +68,8 @@ def _only_in_port(sides: Sides, weight: Weight) -> Finding:
             and len(original.uses) > len(own.uses)
             and own.depth == weight.depth
         ):
-            cause = f"TF1 shares {original.name} between {len(original.uses)} uses, but LAYER has a weight of its own"
+            uses = len(original.uses)
+            cause = f"TF1 shares {original.name} between {uses} uses, but LAYER has its own"
             return at_weight(
                 sides, "weights", index, cause, "call one layer object twice", "variable-reuse"
             )
@@ -85,7 +86,8 @@ def _only_in_port(sides: Sides, weight: Weight) -> Finding:
 
 
 def _only_in_tf1(sides: Sides, weight: Weight) -> Finding:
-    cause = f"TF1's {weight.role.replace('other', 'weight')} {weight.name} {weight.shape} has no partner in the port"
+    role = "weight" if weight.role == "other" else weight.role
+    cause = f"TF1's {role} {weight.name} {weight.shape} has no partner in the port"
     for layer in [sides.port.model, *(layer for layer, _ in sides.port.layers())]:
         for name, value in vars(layer).items():
             if isinstance(value, tf.Variable) and tuple(value.shape) == weight.shape:
