@@ -50,7 +50,7 @@ def test_every_parameter_is_in_a_layer(name):
         ("raw_mlp", 0, "dense", {"activation": "Relu", "penalty": "0.02 * l2_loss"}),
         ("raw_mlp", -1, "dense", {}),  # the softmax is the loss's
         ("batchnorm_mlp", 1, "batch norm", {"epsilon": 1e-3, "momentum": 0.9, "activation": "Elu"}),
-        ("queue_regressor", 1, "layer norm", {"epsilon": 1e-12}),
+        ("queue_regressor", 1, "layer norm", {"epsilon": 1e-12, "axes": [1]}),
         (
             "text_cnn",
             1,

@@ -84,6 +84,12 @@ def test_printing_is_skipped(tmp_path, place):
     assert not mark.exists()
 
 
+@pytest.mark.parametrize("op", [lambda y: tf.debugging.check_numerics(y, "y"), tf.guarantee_const])
+def test_an_op_that_only_hands_a_value_on_is_run(tmp_path, op):
+    path = samples.frozen(tmp_path / "graph.pb", lambda y: tf.identity(op(y), "out"))
+    assert check_output(path).equivalent
+
+
 def test_ops_off_the_way_and_the_graphs_own_restore_never_run(tmp_path):
     mark = tmp_path / "mark"
 
@@ -206,3 +212,13 @@ def test_text_from_a_file_stays_text_in_errors(tmp_path, capsys):
     path = edited(tmp_path, lambda g: g.node.add(name="a", op="Identity", input=["\x1b[2J"]))
     assert main(["inspect", str(path)]) == 2
     assert r"reads missing \x1b[2J" in capsys.readouterr().err
+
+
+def test_a_frozen_graph_may_still_hold_batch_norms_update(tmp_path):
+    """Freezing turns the variable into a constant, and leaves the op that assigned to it."""
+
+    def add_update(graph_def):
+        update = graph_def.node.add(name="update", op="AssignSub", input=["dense/b", "dense/b"])
+        update.attr["T"].type = tf.float32.as_datatype_enum
+
+    assert check_output(edited(tmp_path, add_update)).equivalent

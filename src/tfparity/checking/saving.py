@@ -57,9 +57,10 @@ def _save(model: Any, path: Path) -> None:
         model.save_weights(path)
         return
     try:
-        model.save(path)
+        with warnings.catch_warnings(action="ignore"):  # the report says how to load a lambda
+            model.save(path)
     except (NotImplementedError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = " ".join(str(error).split()).partition(". ")[0].removesuffix(".")
         raise InputError(f"Keras cannot save the port ({cause}). {NEEDS_CONFIG}") from error
 
 

@@ -1,6 +1,7 @@
 """Group a TF1 graph's weights and ops into the layers that its author wrote."""
 
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 from tfparity.tf1.endpoints import Endpoints
 from tfparity.tf1.flow import ADDS, COPIES, RESHAPES, Flow, Node
 from tfparity.tf1.noise import RANDOM
-from tfparity.tf1.weights import ACTIVATIONS, FUSED_CELLS, Weight, epsilon_at
+from tfparity.tf1.weights import ACTIVATIONS, FUSED_CELLS, Weight, epsilon_at, root_near
 
 KINDS = {
     "Conv2D": "convolution",
@@ -21,7 +22,16 @@ KINDS = {
 WITHOUT_WEIGHTS = re.compile(r"(Max|Avg)Pool(3D)?|Resize\w+|LRN|Pad|MirrorPad")
 NORM_ROLES = ("gamma", "beta", "mean", "variance")
 PER_AXIS = ("ksize", "strides", "dilations")
-ATTRIBUTES = (*PER_AXIS, "padding", "data_format", "align_corners", "depth_radius", "alpha")
+LRN_SETTINGS = ("depth_radius", "bias", "alpha", "beta")  # a leaky ReLU has an alpha too
+ATTRIBUTES = (
+    *PER_AXIS,
+    "padding",
+    "data_format",
+    "align_corners",
+    "mode",
+    "forget_bias",
+    *LRN_SETTINGS,
+)
 
 
 @dataclass
@@ -49,6 +59,8 @@ def find_layers(
     for node in flow.in_order(live):
         if node.name in data and WITHOUT_WEIGHTS.fullmatch(node.op):
             layer = LayerInfo(node.name, node.op, _attributes(node))
+            if "Pad" in node.op and (paddings := flow.constant(node.inputs[1])) is not None:
+                layer.settings["paddings"] = paddings.tolist()
             placed.append((flow.position[node.name], layer))
         elif node.op in RANDOM:
             placed.append((flow.position[node.name], _noise(flow, node)))
@@ -62,19 +74,29 @@ def _use(flow: Flow, weight: Weight) -> Node:
 def _groups(weights: list[Weight]) -> list[list[Weight]]:
     """A bias joins the kernel before it, and the weights of one normalization stay together."""
     groups: dict[object, list[Weight]] = {}
+    kernel_at = {use: weight.name for weight in weights if weight.anchor for use in weight.uses}
     for weight in weights:
         # A frozen graph's other constants are arithmetic, such as the pixels' mean.
         if not (weight.required or (weight.role == "bias" and weight.parents & groups.keys())):
             continue
         key: object = weight.name
         if weight.role in NORM_ROLES:
-            key = (_scope(weight), weight.parents)
+            key = weight.parents
+            if weight.role in [other.role for other in groups.get(key, ())]:
+                groups[weight] = groups.pop(key)  # that normalization is complete
         elif weight.role == "bias" and len(weight.shape) == 1:
-            key = next((name for name in sorted(weight.parents) if name in groups), key)
+            fused = kernel_at.get(weight.uses[0])
+            kernels = [fused] if fused in groups else sorted(weight.parents & groups.keys())
+            key = next((name for name in kernels if _takes(groups[name][0], weight)), key)
         elif weight.name.endswith("/recurrent_kernel"):
             key = weight.name.removesuffix("recurrent_kernel") + "kernel"
         groups.setdefault(key, []).append(weight)
     return list(groups.values())
+
+
+def _takes(kernel: Weight, bias: Weight) -> bool:
+    """A kernel that is used again, transposed, has a bias of another size there."""
+    return len(kernel.shape) > 2 or bias.shape[0] == kernel.shape[0 if kernel.transposed else -1]
 
 
 def _scope(weight: Weight) -> str:
@@ -92,7 +114,7 @@ def _layer(flow: Flow, name: str, group: list[Weight], live: set[str]) -> LayerI
         means = [weight for weight in group if weight.role == "mean"]
         layer.kind = "batch norm" if means else "layer norm"
         layer.settings["epsilon"] = epsilon
-        layer.settings |= _momentum(flow, means[0]) if means else {}
+        layer.settings |= _momentum(flow, means[0]) if means else _axes(flow, use)
     last = _use(flow, group[-1])
     if last.op == "Sub":  # `tf.nn.batch_normalization` ends in x * scale + (beta - mean * scale)
         last = next((node for node in flow.children(last) if node.op in ADDS), last)
@@ -137,6 +159,9 @@ def _following(flow: Flow, use: Node, live: set[str], *, recurrent: bool) -> dic
         if recurrent and node.op in ADDS and (bias := flow.scalar(node.inputs[1])) is not None:
             return {"forget_bias": bias}
         if not recurrent and node.op in ACTIVATIONS:
+            gated = [reader for reader in flow.children(node) if reader.op == "Mul"]
+            if node.op == "Sigmoid" and any(node.inputs[0] in reader.inputs for reader in gated):
+                return {"activation": "Swish"}
             return {"activation": node.op, **_attributes(node)}
     return {}
 
@@ -159,14 +184,36 @@ def _momentum(flow: Flow, mean: Weight) -> dict[str, float]:
     return {}
 
 
+def _axes(flow: Flow, use: Node) -> dict[str, list[int]]:
+    """The axes of a normalization's statistics, which tell layer norm from instance norm."""
+    root = root_near(flow, use)
+    for node in _near(flow.walk([root.name] if root else [], flow.parents)):
+        if node.op == "Mean" and (axes := flow.constant(node.inputs[1])) is not None:
+            return {"axes": axes.ravel().tolist()}
+    return {}
+
+
 def _penalty(flow: Flow, weight: Weight, in_loss: set[str]) -> dict[str, str]:
     for node in _copies_of(flow, weight):
         if node.op == "L2Loss" and node.name in in_loss:
-            products = [reader for reader in flow.children(node) if reader.op == "Mul"]
-            factors = [flow.scalar(t) for n in products if n.name in in_loss for t in n.inputs]
-            factor = next(filter(None, factors), None)
-            return {"penalty": f"{factor} * l2_loss" if factor else "l2_loss"}
+            factor = _factor(flow, node, in_loss)
+            return {"penalty": "l2_loss" if math.isnan(factor) else f"{factor:g} * l2_loss"}
     return {}
+
+
+def _factor(flow: Flow, term: Node, in_loss: set[str]) -> float:
+    """The product of the constants by which a term is multiplied on its way to the loss.
+
+    NaN if a factor is fed or computed.
+    """
+    factor = 1.0
+    for node in flow.walk(
+        [term.name], lambda n: [c for c in flow.children(n) if c.name in in_loss]
+    ):
+        if node.op in ("Mul", "RealDiv"):
+            number = next(filter(None, map(flow.scalar, node.inputs)), math.nan)
+            factor *= number if node.op == "Mul" else 1 / number
+    return factor
 
 
 def _noise(flow: Flow, source: Node) -> LayerInfo:

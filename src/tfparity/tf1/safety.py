@@ -18,15 +18,17 @@ HARMLESS_STATE = re.compile(
     r"|(Destroy)?TemporaryVariable|Resource(Gather|Scatter|Apply|SparseApply|Strided)\w*"
     r"|TensorArray\w*|Stack\w*|HashTable(V2)?|LookupTable(Find|Size|Import)(V2)?"
     r"|InitializeTable(V2)?|Assert|If|Case|While|StatefulPartitionedCall"
+    r"|GuaranteeConst|DeepCopy|Empty|DisableCopyOnRead"
 )
 # Some ops without state reach outside all the same.
 REACHES_OUT = re.compile(
     r"PyFunc|File|Dataset|Reader|Save|Restore|Checkpoint|Debug|Rpc|Remote|Send|Recv|Collective"
     r"|Nccl|Xla|TPU|Remap|ImmutableConst|Abort|Queue|Iterator|SessionHandle|SessionTensor|^_"
-    r"|DecodeProto|EncodeProto|^Copy(Host)?$"
+    r"|DecodeProto|EncodeProto|Infeed|Outfeed|^Copy(Host)?$"
 )
 # Their outputs are where data enters a graph. They are fed, and the pipeline behind never starts.
 PIPELINE_ENDS = re.compile(r"QueueDequeue\w*|IteratorGetNext(Sync)?")
+ONLY_REPORT = ops("Print CheckNumerics CheckNumericsV2")  # and hand on their first input
 RUNTIME_CHOICES = ("config", "config_proto", "executor_type")  # attributes of a function call
 FROZEN_WRITES = {"RefSwitch": "Switch", "AssignSub": "Sub", "AssignAdd": "Add"}
 
@@ -41,7 +43,9 @@ def refusal(op: str) -> str | None:
         return None
     if "PyFunc" in op:
         return "calls Python"
-    if re.search("Random|Multinomial|Sampler", op):
+    if op.startswith("CudnnRNN"):
+        return "has no kernel for the CPU"
+    if re.search("Random|Multinomial|Sampler|SampleDistorted|TruncatedNormal", op):
         return "draws random numbers that cannot be shared with the port"
     if REACHES_OUT.search(op) or (definition.is_stateful and not HARMLESS_STATE.fullmatch(op)):
         return "can touch files, the network or state outside the model"
@@ -156,12 +160,11 @@ def _make_portable(node: Any) -> None:
     for key in list(node.attr):
         if key in RUNTIME_CHOICES or (key.startswith("_") and not key.startswith("_lower_")):
             del node.attr[key]
-    if node.op in ops("Print PrintV2"):
-        controls = [name for name in node.input if name.startswith("^")]
-        if node.op == "Print":
-            _rewrite(node, "Identity", [node.input[0], *controls])
-        else:
-            _rewrite(node, "NoOp", controls)
+    controls = [name for name in node.input if name.startswith("^")]
+    if node.op in ONLY_REPORT:
+        _rewrite(node, "Identity", [node.input[0], *controls])
+    elif node.op == "PrintV2":
+        _rewrite(node, "NoOp", controls)
 
 
 def _mend_frozen_updates(graph_def: Any) -> None:

@@ -90,10 +90,11 @@ def _describe_graph(summary: Summary, model: Tf1Model, program: Program) -> None
     summary.layers = find_layers(flow, weights, ends, summary.losses)
     parts = {part for weight in weights for part in weight.parts}
     summary.missing = sorted(p for p in parts if flow[p].op in VARIABLES and p not in model.values)
+    slots = {s for each in trainings for trained in each.variables.values() for s in trained.slots}
     summary.other_weights = [
         name
         for name, value in model.values.items()
-        if name not in parts and value.ndim and is_model_variable(name, value)
+        if name not in parts and name not in slots and value.ndim and is_model_variable(name, value)
     ]
     if summary.layers:
         shapes = [shape for layer in summary.layers for shape in layer.weights.values()]
