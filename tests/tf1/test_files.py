@@ -176,3 +176,20 @@ def test_a_session_must_be_open_and_initialised():
             read_model(session)
     with pytest.raises(InputError, match="closed"):
         read_model(session)
+
+
+def test_with_no_default_signature_all_of_them_count(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = samples.inputs()
+        outputs = {"features": tf.square(x, "features"), "scores": samples.network(x)}
+        signatures = {
+            name: v1.saved_model.predict_signature_def({"x": x}, {"out": tensor})
+            for name, tensor in outputs.items()
+        }
+        session.run(v1.global_variables_initializer())
+        builder = v1.saved_model.Builder(str(tmp_path / "export"))
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures)
+        builder.save()
+    model = read_model(tmp_path / "export")
+    assert model.signature_inputs == {"x": "x:0"}
+    assert model.signature_outputs == {"out": "features:0", "scores/out": "logits:0"}

@@ -18,6 +18,7 @@ from tfparity.tf1.checkpoints import read_checkpoint, variable_values
 from tfparity.tf1.flow import VARIABLES, Array
 from tfparity.tf1.locate import GRAPH_SUFFIXES, SAVED_MODELS, locate, require_content
 
+DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 TF2_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
@@ -116,12 +117,22 @@ def _from_meta(kind: str, path: Path, meta: Any, saved: dict[str, Array]) -> Tf1
     model = Tf1Model(kind, meta.graph_def, variable_values(meta, saved))
     model.version = meta.meta_info_def.tensorflow_version
     model.collections = {key: list(c.node_list.value) for key, c in meta.collection_def.items()}
-    names = [name for name in sorted(meta.signature_def) if not name.startswith("__")]
-    if names:
-        chosen = meta.signature_def["serving_default" if "serving_default" in names else names[0]]
-        model.signature_inputs = {key: t.name for key, t in sorted(chosen.inputs.items())}
-        model.signature_outputs = {key: t.name for key, t in sorted(chosen.outputs.items())}
+    signatures = {name: s for name, s in meta.signature_def.items() if not name.startswith("__")}
+    if DEFAULT_SIGNATURE in signatures:
+        signatures = {DEFAULT_SIGNATURE: signatures[DEFAULT_SIGNATURE]}
+    model.signature_inputs = _merged({name: s.inputs for name, s in signatures.items()})
+    model.signature_outputs = _merged({name: s.outputs for name, s in signatures.items()})
     return model
+
+
+def _merged(signatures: dict[str, Any]) -> dict[str, str]:
+    """Each tensor of the signatures once, by its key. A key that is taken gets a prefix."""
+    tensors: dict[str, str] = {}
+    for name in sorted(signatures):
+        for key, info in sorted(signatures[name].items()):
+            if info.name not in tensors.values():
+                tensors[f"{name}/{key}" if key in tensors else key] = info.name
+    return tensors
 
 
 def _from_session(session: Any) -> Tf1Model:

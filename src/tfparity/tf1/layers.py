@@ -48,7 +48,7 @@ def find_layers(
     """The layers on the way to the outputs, in the order of the data flow."""
     live = flow.upstream(ends.outputs)
     placed, in_loss = [], flow.upstream(losses)
-    groups = _groups(weights)
+    groups = _groups(_learnt(flow, weights))
     scopes = Counter(_scope(group[0]) for group in groups)
     for group in groups:
         scope = _scope(group[0])
@@ -71,14 +71,28 @@ def _use(flow: Flow, weight: Weight) -> Node:
     return weight.uses[0] if weight.uses else flow[weight.parts[0]]
 
 
+def _learnt(flow: Flow, weights: list[Weight]) -> list[Weight]:
+    """Leave out constants that are arithmetic, such as the pixels' mean.
+
+    Some ways of freezing a graph leave no trace of which constants were variables, but for the
+    kernels. Then the others count by their place.
+    """
+    required = [weight for weight in weights if weight.required]
+    if not all(weight.anchor and flow[weight.parts[0]].op == "Const" for weight in required):
+        return required
+    kernels = {weight.name for weight in required}
+    return [
+        weight
+        for weight in weights
+        if weight.required or (weight.role in ("bias", *NORM_ROLES) and weight.parents & kernels)
+    ]
+
+
 def _groups(weights: list[Weight]) -> list[list[Weight]]:
     """A bias joins the kernel before it, and the weights of one normalization stay together."""
     groups: dict[object, list[Weight]] = {}
     kernel_at = {use: weight.name for weight in weights if weight.anchor for use in weight.uses}
     for weight in weights:
-        # A frozen graph's other constants are arithmetic, such as the pixels' mean.
-        if not (weight.required or (weight.role == "bias" and weight.parents & groups.keys())):
-            continue
         key: object = weight.name
         if weight.role in NORM_ROLES:
             key = weight.parents
