@@ -54,6 +54,7 @@ def compared(
         undo.enter_context(eagerly())
         undo.enter_context(as_written())
         sides = Sides(model, port, options, undo)
+        sides.report.tf1_model = model.path
         agrees = check_forward(sides)
         yield sides, check_training(sides, forward_agrees=agrees)
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from tfparity.checking.batches import Batch
+from tfparity.checking.report import Finding
+from tfparity.checking.rules.evidence import at_weight
 from tfparity.checking.sides import Sides
 from tfparity.tf1.flow import Array, Flow, Node
 from tfparity.tf1.program import State
@@ -37,6 +39,27 @@ def trials_at_bounds(sides: Sides, batch: Batch, state: State) -> Iterator[tuple
                 if source.kind == "values":
                     inputs[i] = inputs[i] * np.float32(3 * abs(bound))
             yield replace(batch, inputs=inputs), state
+
+
+def unseen_cell_clips(sides: Sides) -> list[Finding]:
+    """The tanh after an LSTM's `cell_clip` hides it from nearly every batch, so it is read."""
+    flow, trace = sides.program.flow, sides.trace
+    ours = _clips(flow, sides.ends.inputs, sides.outputs)
+    theirs = _clips(trace.flow, trace.inputs, trace.outputs)
+    for bound, nodes in ours.items():
+        in_cells = [node for node in nodes if flow.in_loop(node) or "lstm_cell" in node.name]
+        if bound > 1 and -bound in ours and in_cells and bound not in theirs:
+            before = flow.upstream([in_cells[0].name])
+            kernels = [i for i in sides.pairer.cells if i in sides.pairing.links]
+            kernels = [i for i in kernels if sides.pairing.links[i].parts[0] in before]
+            if kernels:
+                cause = f"TF1 clips the cell's state at {bound:g} (cell_clip), LAYER does not"
+                fix = "subclass `LSTMCell`, and clip the new state before the output is made of it"
+                index = max(kernels, key=lambda i: sides.ported[i].position)
+                finding = at_weight(sides, "forward", index, cause, fix)
+                finding.tf1_op = in_cells[0].name
+                return [finding]
+    return []
 
 
 def _clips(flow: Flow, inputs: list[str], outputs: list[str]) -> dict[float, list[Node]]:

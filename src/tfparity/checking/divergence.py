@@ -120,9 +120,12 @@ class Divergence:
     @cached_property
     def last_sound(self) -> Call | None:
         """The layer call that made the last value that agrees."""
+        return self.call_before(self.trace.flow[self.port.before[-1]]) if self.port.before else None
+
+    def call_before(self, node: Node) -> Call | None:
+        """The call that made this op or, for one outside all layers, the nearest before it."""
         flow = self.trace.flow
-        made = (self.trace.maker(node) for node in flow.walk(self.port.before[-1:], flow.parents))
-        return next((call for call in made if call), None)
+        return next(filter(None, map(self.trace.maker, flow.walk([node.name], flow.parents))), None)
 
     @property
     def first(self) -> Call | None:
@@ -133,7 +136,7 @@ class Divergence:
 
     def explains(self, array: Array) -> str | None:
         """A TF1 tensor that equals `array`, and that the port does not have yet."""
-        return next(iter(self.expected.twins_in_any_layout(array, self.unexplained)[-1:]), None)
+        return next(iter(self.expected.twins_in_any_layout(array, self.unexplained)), None)
 
 
 def locate(sides: Sides, trace: Trace, batch: Batch, state: State, *, training: bool) -> Divergence:

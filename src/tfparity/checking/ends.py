@@ -6,8 +6,10 @@ from tfparity.checking.activations import Matching
 from tfparity.checking.layouts import reshapes
 from tfparity.checking.sides import Sides
 from tfparity.errors import InputError
+from tfparity.tf1 import safety
 from tfparity.tf1.flow import COPIES, RESHAPES, node_name
 from tfparity.tf1.predictions import HEADS
+from tfparity.tf1.training import gradient_scopes
 
 # The ops by which a loss on logits shows the function that it applies.
 INSIDE_LOSS = {
@@ -79,7 +81,8 @@ def _choose_outputs(sides: Sides, matching: Matching, candidates: list[str]) -> 
         free = [tensor for tensor in candidates if tensor not in choices.values()]
         choices[i] = min(free, key=partial(_unlikeness, sides, matching, outputs[i]))
     chosen = [choices[i] for i in range(len(outputs))]
-    _require_one_network(sides, matching, chosen)
+    _require_one_network(sides, matching)
+    _require_nothing_refused_after(sides, chosen)
     sides.guess(f"--output {' --output '.join(chosen)}")
     covered = flow.upstream(chosen)
     if others := [tensor for tensor in candidates if node_name(tensor) not in covered]:
@@ -87,14 +90,30 @@ def _choose_outputs(sides: Sides, matching: Matching, candidates: list[str]) -> 
     sides.outputs = chosen
 
 
-def _require_one_network(sides: Sides, matching: Matching, chosen: list[str]) -> None:
+def _require_one_network(sides: Sides, matching: Matching) -> None:
     """A graph with several losses, such as a GAN's, holds several networks. A port may be one."""
-    twins = [matching.twins.get(name, []) for name in sides.trace.outputs]
-    inner = any(tensor not in equal for tensor, equal in zip(chosen, twins, strict=True))
-    if len(sides.trainings) > 1 and all(twins) and inner:
-        flags = " ".join(f"--output {equal[0]}" for equal in twins)
+    taken = sides.pairing.taken
+    left_over = any(w.anchor and w.required and w.name not in taken for w in sides.originals)
+    if len(sides.trainings) > 1 and left_over:
+        twins = [matching.twins.get(name, ["TENSOR"])[0] for name in sides.trace.outputs]
         raise InputError(
-            f"the TF1 graph trains several networks. If the port is meant to be one, pass {flags}"
+            "the TF1 graph trains several networks, and has weights that the port has not. "
+            f"To check one network, pass --output {' --output '.join(twins)}"
+        )
+
+
+def _require_nothing_refused_after(sides: Sides, outputs: list[str]) -> None:
+    """The graph seems to end where an op that is never run takes over."""
+    program = sides.program
+    labels = [tensor for tensor in sides.ends.labels if tensor not in sides.ends.inputs]
+    scopes = tuple(gradient_scopes(program.flow))
+    training = [*labels, *(name for name in program.flow.nodes if name.startswith(scopes))]
+    training += [sides.loss] if sides.loss else []
+    after = program.flow.downstream(outputs) - program.flow.downstream(training)
+    if reasons := safety.refusals_after(program.model.graph_def, program.refused, after):
+        raise InputError(
+            f"TF1 goes on after {', '.join(outputs)} with {reasons[0]}. "
+            f"To check up to there, pass --output {' --output '.join(outputs)}"
         )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tfparity.checking import rules
 from tfparity.checking.activations import Expected, Matching
+from tfparity.checking.bounds import unseen_cell_clips
 from tfparity.checking.divergence import Divergence, locate
 from tfparity.checking.ends import allow_final_activations, settle_ends
 from tfparity.checking.measure import finite
@@ -48,7 +49,7 @@ def check_forward(sides: Sides) -> bool:
     _note_coverage(sides, outcome)
     if outcome.failure:
         return _explain(sides, outcome.failure, unpaired_weights)
-    report.findings += [*unpaired_weights, *unseen_epsilons(sides)]
+    report.findings += [*unpaired_weights, *unseen_epsilons(sides), *unseen_cell_clips(sides)]
     if not report.findings:
         tally.withhold_if_blurred()
         for tensor in outcome.unresponsive:
@@ -66,8 +67,10 @@ def _note_coverage(sides: Sides, outcome: Outcome) -> None:
             f"such as {min(outside)}"
         )
     mode = "training mode, the graph's only one" if sides.forward_in_training else "inference"
-    origin = "generated batches" if sides.data is None else "batches of your data"
-    checked["forward"] = f"{mode}, {len(outcome.measures)} {origin}{outcome.sizes}"
+    count = len(outcome.measures)
+    batches = "batch" if count == 1 else "batches"
+    batches = f"generated {batches}" if sides.data is None else f"{batches} of your data"
+    checked["forward"] = f"{mode}, {count} {batches}{outcome.sizes}"
 
 
 def _explain(sides: Sides, first: Failure, unpaired_weights: list[Finding]) -> bool:
@@ -91,7 +94,7 @@ def _explain(sides: Sides, first: Failure, unpaired_weights: list[Finding]) -> b
         sides.trace = sides.trace_forward()
         failure = compare_outputs(sides).failure
         if failure is None:
-            report.checked["forward"] += "; later stages with the fixes applied"
+            report.checked["forward"] += "; from here on with the fixes applied"
             return True
     report.findings += unpaired_weights
     return False
@@ -128,7 +131,7 @@ def _try_training_mode(sides: Sides, inference: Matching) -> Matching:
     sides.trace = sides.trace_forward()
     sides.pair()
     training = settle_pairing(sides, inference.expected)
-    if len(training.reached) > len(inference.reached):
+    if len(training.reached) >= len(inference.reached):
         sides.guess("the TF1 graph has no inference mode, so the port runs with training=True")
         return training
     sides.forward_in_training, sides.trace = False, trace

@@ -37,12 +37,15 @@ def judged_step(
 ) -> Step | None:
     """A step with its measures. A failure in a `doubted` stage must recur at states nearby."""
     step = _measured_step(stepper, batch, state, scale)
-    if step is None or not any(map(step.failing, doubted)):
+    if step is None:
+        return None
+    step.shed()
+    if not any(map(step.failing, doubted)):
         return step
     saved = stepper.save()
     for attempt in range(1, ATTEMPTS):
         nearby = jitter(state, stepper.sides.links, NUDGE, attempt)
-        if again := _measured_step(stepper, batch, nearby, scale):
+        if again := _measured_step(stepper, batch, nearby, scale, update=False):
             _acquit(step, again, doubted)
         del again, nearby
         stepper.restore(saved)
@@ -60,8 +63,10 @@ def _acquit(step: Step, again: Step, stages: Collection[Stage]) -> None:
                 step.measures[stage][key] = other
 
 
-def _measured_step(stepper: Stepper, batch: Batch, state: State, scale: float) -> Step | None:
-    step = stepper.step(batch, state, scale)
+def _measured_step(
+    stepper: Stepper, batch: Batch, state: State, scale: float, *, update: bool = True
+) -> Step | None:
+    step = stepper.step(batch, state, scale, update=update)
     if step is None:
         return None
     tf1, port = step.tf1, step.port
@@ -72,7 +77,7 @@ def _measured_step(stepper: Stepper, batch: Batch, state: State, scale: float) -
     hidden = abs(tf1.penalty - port.penalty)
     if hidden <= 100 * loss.slack:  # a larger difference is for the total to confirm
         step.measures["loss"][1] = Measure(hidden, abs(tf1.penalty), PENALTY * abs(tf1.penalty))
-    if tf1.weights:
+    if stepper.sides.training:
         _measure_weights(step, stepper.sides.links)
     # Without a floor the limit is only stricter, so a large model that passes is spared the run.
     if not stepper.sides.large or any(map(step.failing, NOISY)):
@@ -97,12 +102,13 @@ def _measure_weights(step: Step, links: list[Link]) -> None:
             difference = ours - theirs
             slack = SLACK["gradients"] * (sizes[index] + 0.01 * typical * math.sqrt(ours.size))
             gradients[index] = Measure(norm(difference), sizes[index], slack, 0, peak(difference))
-            updates[index] = _measure_change(step, link, "update")
         elif alone is None:
             states[index] = _measure_change(step, link, "state")
+            continue
         elif alone.any():
             gradients[index] = Measure(norm(alone), norm(alone), 0, 0, peak(alone))
-        else:  # this batch gives it no gradient, but slots and decay may still move it
+            continue
+        if index in step.port.weights:
             updates[index] = _measure_change(step, link, "update")
     step.measures |= {"gradients": gradients, "update": updates, "state": states}
 

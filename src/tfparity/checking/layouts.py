@@ -140,7 +140,7 @@ def find_cells(layers: Sequence[Any], weights: Sequence[Any]) -> list[tuple[Any,
 def cell_links(
     cell: Cell, kernels: list[Weight], biases: list[Weight], order: str, forget_bias: float = 0.0
 ) -> list[Link]:
-    """`order` spells TF1's gates with Keras's letters: of "ifco" for an LSTM, of "zrh" for a GRU."""
+    """`order` spells TF1's gates in Keras's letters: "ifco" for an LSTM, "zrh" for a GRU."""
     wanted = {4: "ifco", 3: "zrh", 1: "h"}[cell.gates]
 
     def columns(arrays: list[Array]) -> Array:
@@ -165,7 +165,7 @@ def cell_links(
 
 
 def gate_orders(flow: Flow, cell: Cell, kernel: Weight) -> tuple[list[str], float]:
-    """The possible orders of the gates, the likeliest first, and what TF1 adds to the forget gate."""
+    """The possible orders of the gates, the likeliest first, and TF1's forget bias."""
     if cell.gates < 4:
         return (["rzh", "zrh"] if cell.gates == 3 else ["h"]), 0.0
     use, usual, forget_bias = kernel.uses[0], "icfo", 0.0

@@ -83,7 +83,8 @@ def _note_coverage(evidence: Evidence) -> None:
     runs = dict.fromkeys(name for name, _ in evidence.steps)
     checked["gradients"] = f"{len(measures['gradients'])} tensors, {count}"
     checked["update"] = f"{count}: {', '.join(runs)}"
-    checked["state"] = f"{len(measures['state'])} untrained weights, {count}"
+    untrained = len(measures["state"])
+    checked["state"] = f"{untrained} untrained weights, {count}" if untrained else "there is none"
     if sides.shadows and not sides.port.model.optimizer.use_ema:
         checked["state"] += "; not TF1's weight averages, which the port does not keep"
 
@@ -137,7 +138,7 @@ def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
 
             # Only real training goes on from the new weights. Scaled steps would wreck them.
             kept = {} if run.name == SAVED else {part: state[part] for part in paired}
-            state = state | step.after | kept
+            state, step.after = step.after | kept, {}
             failing = {stage for stage in step.measures if step.failing(stage)}
             if failing <= confirmed:
                 step.forget_arrays()

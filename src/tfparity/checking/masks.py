@@ -96,10 +96,9 @@ def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
             )
     cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
     dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
-    usual = set(sides.program.noise.counts().values())
-    odd = [site.split("/") for site, count in noise.counts().items() if count not in usual]
-    scopes = {re.sub(r"_\d+$", "", scope) for site in odd for scope in site}
-    dropouts.sort(key=lambda layer: layer.name not in scopes)
+    counts = zip(noise.counts().items(), sides.program.noise.counts().values(), strict=False)
+    odd = next((site for (site, theirs), ours in counts if theirs != ours), "")
+    dropouts.sort(key=lambda layer: not re.search(rf"/{re.escape(layer.name)}(_\d+)?/", odd))
     if not dropouts:
         return Finding("forward", None, cause, fix)
     return Finding("forward", dropouts[0].name, cause, fix, source=sides.port.source(dropouts[0]))

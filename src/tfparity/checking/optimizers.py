@@ -58,7 +58,7 @@ class Optimizers:
             sides.guess(f"the checkpoint lacks {missing[0]}: optimizer state starts afresh")
         # A variable that no step changes, such as a rate that the script assigns, keeps its value.
         written = program.written_when(training.targets)
-        self.initial = {name: value for name, value in initial.items() if name in written}
+        self.initial = {name: _compact(value) for name, value in initial.items() if name in written}
 
         self.settings = tf1_training.read_settings(program, training.main, self.feeds, sides.state)
         self.powers = tf1_training.adam_powers(training, self.settings)
@@ -74,7 +74,8 @@ class Optimizers:
         if not self.slots:
             return
         state = self.start_fresh(sides.revealing_state())
-        state |= {s: np.zeros_like(state[s]) for slots in self.tf1_slots.values() for s in slots}
+        for slot in (slot for slots in self.tf1_slots.values() for slot in slots):
+            state[slot] = _compact(np.zeros_like(state[slot]))
         for variable in (variable for slots in self.slots.values() for variable in slots):
             variable.assign(np.zeros(variable.shape, variable.dtype))
         step = self.stepper.step(sides.batch(0, "uniform"), state)
@@ -158,3 +159,9 @@ class Optimizers:
 def _sample(slots: list[Array]) -> Array:
     """One row for each slot, of at most 500 elements."""
     return np.stack([slot.ravel()[:: slot.size // 500 + 1] for slot in slots])
+
+
+def _compact(array: Array) -> Array:
+    """A fresh slot is as large as its weight, but holds one number."""
+    uniform = array.size > 1 and array.min() == array.max()
+    return np.broadcast_to(array.flat[0], array.shape) if uniform else array

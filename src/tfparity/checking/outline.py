@@ -7,7 +7,7 @@ from tfparity.checking.layouts import Link
 from tfparity.checking.port import Port
 from tfparity.checking.report import Finding, LayerResult, PairedWeight
 from tfparity.checking.sides import Sides
-from tfparity.tf1.flow import node_name
+from tfparity.tf1.flow import Array, node_name
 
 
 def layer_rows(port: Port, links: list[Link], order: dict[int, int]) -> dict[int, LayerResult]:
@@ -29,34 +29,47 @@ def layer_rows(port: Port, links: list[Link], order: dict[int, int]) -> dict[int
 
 
 def outline(sides: Sides, matching: Matching, finding: Finding | None) -> list[LayerResult]:
-    calls, expected = matching.trace.calls, matching.expected
+    """The rows as `matching` has them. `finding` is given the error of the layer that it blames."""
     order: dict[int, int] = {}
-    for call in calls:
+    for call in matching.trace.calls:
         order.setdefault(id(call.layer), len(order))
     rows = layer_rows(sides.port, sides.links, order)
-    for call in calls:
+    for call in matching.trace.calls:
         row = rows[id(call.layer)]
-        name = next((name for name in call.outputs if name in matching.result.tensors), None)
-        if name is None or row.status in ("diverges", "downstream"):
-            continue
-        value, twins = matching.result[name], matching.twins.get(name)
-        sound = (
-            finding is None
-            or node_name(name) in matching.sound
-            or node_name(name) not in matching.live
-        )
-        row.status = "agrees" if twins else "unmatched" if sound else "downstream"
-        row.source = row.source or call.line
-        twin = twins[0] if twins else None if sound else expected.nearest(value)
-        if twin and expected.values[twin].size == value.size:
-            shaped = value.reshape(expected.values[twin].shape)
-            measure = expected.measure(twin, shaped)
-            if measure.passes or not twins:
-                row.error, row.floor = map(measure.relative, (measure.error, measure.floor))
-        row.tf1_op = twin and node_name(twin)
+        outputs = [name for name in call.outputs if name in matching.result.tensors]
+        if outputs and row.status != "downstream":
+            row.source = row.source or call.line
+            _fill(row, outputs[0], matching, finding)
     for row in rows.values():
         if finding and row.name == finding.layer:
             if row.status == "downstream":
                 finding.error = row.error or finding.error
             row.status = "diverges"
     return list(rows.values())
+
+
+def _fill(row: LayerResult, output: str, matching: Matching, finding: Finding | None) -> None:
+    expected, value, name = matching.expected, matching.result[output], node_name(output)
+    if output in matching.twins:
+        row.status, twin = "agrees", matching.twins[output][0]
+    elif finding is None or name in matching.sound or name not in matching.live:
+        row.status = "unmatched"
+        return
+    else:
+        row.status = "downstream"
+        twin = _blamed_tensor(row, value, matching, finding) or expected.nearest(value) or ""
+    if twin not in expected.values:
+        return
+    row.tf1_op = node_name(twin)
+    if expected.values[twin].size == value.size:
+        measure = expected.measure(twin, value.reshape(expected.values[twin].shape))
+        # A twin in another layout agrees, but this plain comparison cannot show it.
+        if measure.passes or row.status == "downstream":
+            row.error, row.floor = map(measure.relative, (measure.error, measure.floor))
+
+
+def _blamed_tensor(row: LayerResult, value: Array, matching: Matching, finding: Finding) -> str:
+    """What the blamed layer should have given, if the finding names a tensor of that shape."""
+    tensor = f"{finding.tf1_op}:0"
+    known = row.name == finding.layer and tensor in matching.expected.values
+    return tensor if known and matching.expected.values[tensor].shape == value.shape else ""

@@ -60,10 +60,19 @@ class StepResult:
     floor: float
     limit: float
 
+    @property
+    def passes(self) -> bool:
+        return self.error <= self.limit
+
+    @property
+    def excess(self) -> float:
+        return self.error / max(self.limit, 1e-300)
+
 
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)  # the root cause first
+    tf1_model: str | None = None  # the file that was read: a folder may hold several checkpoints
     checked: dict[Stage, str] = field(default_factory=dict)  # what each stage covered
     not_checked: dict[Stage, str] = field(default_factory=dict)  # why not
     incomplete: bool = False  # a stage that both sides have could not be checked
@@ -81,7 +90,8 @@ class Report:
         """0: equivalent in all that `checked` lists. 1: different. 2: could not check."""
         if self.findings:
             return 1
-        return 2 if self.incomplete or "forward" not in self.checked else 0
+        proven = "forward" in self.checked and all(step.passes for step in self.steps)
+        return 0 if proven and not self.incomplete else 2
 
     @property
     def equivalent(self) -> bool:
@@ -101,6 +111,7 @@ class Report:
             "checked": self.checked,
             "not_checked": list(self.not_checked),
             "not_checked_because": self.not_checked,
+            "tf1_model": self.tf1_model,
             "guesses": self.guesses,
             "largest_errors": self.largest_errors,
             "written": self.written,

@@ -152,10 +152,17 @@ def require_usable(program: Program, ends: endpoints.Endpoints, fed: list[str]) 
         if decoded := endpoints.front_end(program, tensor):
             raise InputError(
                 f"{tensor} takes the bytes of a file or record. To check the network behind "
-                f"the decoding, pass --input {decoded}"
+                f"the decoding, pass {_flags_for_outputs(program, decoded)}"
             )
         if piece := endpoints.tower_input(program, tensor):
             raise InputError(
                 f"the graph deals the rows of {tensor} out to several towers. To check one of "
                 f"them, pass --input {piece}"
             )
+
+
+def _flags_for_outputs(program: Program, tensor: str) -> str:
+    """A parser gives one tensor for each feature."""
+    node = program.flow[tensor]
+    used = sorted({reader.inputs[i] for reader, i in program.flow.readers(node)})
+    return " ".join(f"--input {name}" for name in used or [tensor])

@@ -50,9 +50,16 @@ class Step:
     def failing(self, stage: Stage) -> list[Any]:
         return [key for key, measure in self.measures.get(stage, {}).items() if not measure.passes]
 
+    def shed(self) -> None:
+        """Drop the arrays of the weights that agree. Together they are several times the model."""
+        needed = {key for stage in ("gradients", "update", "state") for key in self.failing(stage)}
+        for side in (self.tf1, self.port):
+            side.gradients = {i: array for i, array in side.gradients.items() if i in needed}
+            side.weights = {i: array for i, array in side.weights.items() if i in needed}
+
     def forget_arrays(self) -> None:
-        """Only a step that shows a new fault needs them, and they are as large as the model."""
-        self.state, self.after = {}, {}
+        """Only a step that shows a new fault needs any."""
+        self.state = {}
         for side in (self.tf1, self.port):
             side.gradients, side.weights = {}, {}
 
@@ -100,13 +107,17 @@ class Stepper:
         for variable, value in zip(self.variables, saved, strict=True):
             variable.assign(value, read_value=False)
 
-    def run_port(self, batch: Batch, state: State, scale: float = 1.0) -> Values:
+    def run_port(
+        self, batch: Batch, state: State, scale: float = 1.0, *, update: bool = False
+    ) -> Values:
+        """Without `update`, the new values of the trained weights are left out."""
         sides = self.sides
         result = sides.run_port(self.trace, batch, state, scale)
         gradients = {i: np.asarray(tf.convert_to_tensor(g)) for i, g in result.gradients.items()}
         weights = {
             link.index: np.asarray(sides.weights[link.index].value.read_value())
             for link in sides.links
+            if update or link.index not in gradients
         }
         outputs = self.outputs.of_port(result) if self.outputs else []
         penalty = sum(float(result[term].sum()) for term in self._penalties[1])
@@ -134,33 +145,43 @@ class Stepper:
         np.add.at(dense, values[trained.indices], values[trained.gradient])
         return dense
 
-    def step(self, batch: Batch, state: State, scale: float = 1.0) -> Step | None:
-        """None where TF1 itself gives NaN. The port's optimizer is left as the step leaves it."""
+    def step(
+        self, batch: Batch, state: State, scale: float = 1.0, *, update: bool = True
+    ) -> Step | None:
+        """None where TF1 itself gives NaN. The port's optimizer is left as the step leaves it.
+
+        Without `update`, only untrained weights are followed through the step.
+        """
         tf1, raw = self.run_tf1(batch, state)
         if not finite([tf1.loss, *tf1.outputs, *tf1.gradients.values()]):
             return None
-        port = self.run_port(batch, state, scale)
+        port = self.run_port(batch, state, scale, update=update)
         rows = {name: raw[each.indices] for name, each in self.trained.items() if each.indices}
-        step = Step(batch, state, scale, tf1, port, rows)
-        self._update_tf1(step, raw)
+        step = Step(batch, state, scale, tf1, port, rows, dict(state))
+        if self.sides.training:
+            if update:
+                self._update_tf1(step, raw, self.sides.training.targets)
+            self._update_statistics(step)
+            links = self.sides.pairing.links
+            tf1.weights = {index: links[index].value(step.after) for index in port.weights}
         return step
 
-    def _update_tf1(self, step: Step, raw: Mapping[str, Array]) -> None:
+    def _update_tf1(self, step: Step, raw: Mapping[str, Array], targets: list[str]) -> None:
         """TF1's train op, on the port's gradients.
 
         Where a gradient is all rounding, as for a bias before batch norm, Adam turns each side's
         own noise into a full step. The update rule can only be judged on the same gradients.
         """
-        sides, state = self.sides, step.state
-        if sides.training is None:
-            return
-        feeds = sides.tf1_feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
-        step.after = state | sides.program.run([], feeds, state, sides.training.targets)
+        feeds = self.sides.tf1_feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
+        step.after |= self.sides.program.run([], feeds, step.state, targets)
+
+    def _update_statistics(self, step: Step) -> None:
+        """Run apart: with its gradients fed, the train op no longer waits for the forward pass."""
         if self.statistics:
-            # Run apart: with its gradients fed, the train op no longer waits for the forward pass.
-            moved = sides.program.run([], feeds, state, [node_name(self.loss), *self._updates])
+            feeds = self.sides.tf1_feeds(step.batch, training=True)
+            targets = [node_name(self.loss), *self._updates]
+            moved = self.sides.program.run([], feeds, step.state, targets)
             step.after |= {name: moved[name] for name in self.statistics}
-        step.tf1.weights = {link.index: link.value(step.after) for link in sides.links}
 
     def _gradient_feeds(self, step: Step, raw: Mapping[str, Array]) -> dict[str, Array]:
         """The port's gradients, in the layout of TF1's."""

@@ -49,9 +49,8 @@ def run(arguments: Namespace) -> Outcome:
     startup.start_tensorflow()
     from tfparity.checking.api import check
 
-    with never_a_verdict():
-        report = check(arguments.tf1_model, arguments.port, **options)
-        return outcome(report, arguments, report.status)
+    report = check(arguments.tf1_model, arguments.port, **options)
+    return outcome(report, arguments, report.status)
 
 
 def read_options(arguments: Namespace) -> dict[str, Any]:

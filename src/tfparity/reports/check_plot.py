@@ -73,7 +73,7 @@ def _by_step(axes: Any, report: Report, stage: str) -> None:
     axes.plot(
         numbers, [_clip(step.limit) for step in steps], "--", color="#555", drawstyle="steps-mid"
     )
-    colours = [AGREES if step.error <= step.limit else DIFFERS for step in steps]
+    colours = [AGREES if step.passes else DIFFERS for step in steps]
     axes.scatter(numbers, [_clip(step.error) for step in steps], color=colours, zorder=3)
     axes.set(title=stage, xlabel="step")
     axes.locator_params(axis="x", integer=True)

@@ -189,7 +189,7 @@ class Flow:
         return tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else None
 
     def scalar(self, tensor: str) -> float | None:
-        """The value of a constant that holds one float, with the digits that it was written with."""
+        """The value of a constant that holds one float, in the digits it was written with."""
         node = self.origin(tensor, COPIES | RESHAPES)
         if node.op != "Const":
             return None

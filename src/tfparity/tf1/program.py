@@ -185,7 +185,7 @@ class Program:
             cause = re.sub(r"(?s)(Detected at node.*Node: |\n+Original stack.*)", "", str(error))
             raise InputError(f"the TF1 graph failed to run: {cause.strip()[:600]}") from None
         found = dict(zip(fetches, map(np.asarray, values), strict=True))
-        return found | {name: np.array(value) for name, value in after.items()}
+        return found | {name: np.array(after.pop(name)) for name in list(after)}
 
     def _plan(
         self, fetches: Sequence[str], feeds: Mapping[str, Any], targets: Sequence[str]

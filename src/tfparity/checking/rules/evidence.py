@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfparity.checking.divergence import Divergence
-from tfparity.checking.measure import norm
+from tfparity.checking.measure import gap, norm, peak
 from tfparity.checking.port import is_library_object
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.sides import Sides
@@ -110,6 +110,11 @@ def _line(divergence: Divergence, call: Call | None) -> str | None:
             if trace.maker(node) is call and trace.line(node):
                 return trace.line(node)
     return (divergence.sides.port.source(call.layer) or call.line) if call else None
+
+
+def close(a: Array, b: Array) -> bool:
+    """Whether two arrays hold the same numbers in the same order, whatever their shapes."""
+    return a.size == b.size and gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
 
 
 def factor_between(y: Array, x: Array) -> float | None:

@@ -1,12 +1,15 @@
 """The activations that a rule can recognise from their values."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfparity import compat
+from tfparity.checking.divergence import Frontier
+from tfparity.checking.rules.evidence import constants_near
 
 
 class Function(NamedTuple):
@@ -31,6 +34,9 @@ FUNCTIONS = [
     _stock("gelu", "the exact gelu", "gelu-form"),
     _stock("hard_sigmoid", "hard_sigmoid with slope 1/6", "hard-sigmoid"),
     Function(
+        "l2_normalize", partial(tf.nn.l2_normalize, axis=-1), "keras.layers.UnitNormalization()"
+    ),
+    Function(
         "the tanh form of gelu",
         _tanh_gelu,
         "lambda x: keras.activations.gelu(x, approximate=True)",
@@ -45,7 +51,13 @@ FUNCTIONS = [
 ]
 
 
-def leaky(slope: float) -> Function:
+def candidates(side: Frontier) -> list[Function]:
+    """The known functions, and a leaky ReLU for each slope that this side's next ops hold."""
+    slopes = [c for c in constants_near(side.flow, side.telling(3)) if 0 < c < 1]
+    return [*FUNCTIONS, *map(_leaky, slopes)]
+
+
+def _leaky(slope: float) -> Function:
     return Function(
         f"leaky_relu with slope {slope:g}",
         lambda x: tf.nn.leaky_relu(x, slope),

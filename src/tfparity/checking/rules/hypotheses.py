@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfparity.checking.divergence import Divergence
 from tfparity.checking.port import is_stock
 from tfparity.checking.rules.evidence import constants_near, show
-from tfparity.checking.rules.functions import FUNCTIONS, leaky, name_of
+from tfparity.checking.rules.functions import candidates, name_of
 from tfparity.checking.tracing import Call
 from tfparity.tf1.weights import FUSED_NORMS
 
@@ -67,29 +67,36 @@ def _setting(name: str, ours: Any, theirs: Any, difference: str | None = None) -
 def _modes(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
     if not hasattr(call.layer, "moving_mean"):
         return
-    if d.training and not call.kwargs.get("training"):
-        yield Hypothesis(
-            "TF1 normalizes by the batch's statistics, but LAYER is not called with training=True",
-            "pass `training` on to it, from `train_step` through `call`",
-            "training-flag-not-passed",
-            arguments={"training": True},
-        )
-    elif call.kwargs.get("training"):
-        yield Hypothesis(
-            "TF1 normalizes by the moving statistics, but LAYER is called with training=True",
-            "call it with the `training` that `call` was given"
-            if not d.training
-            else "call it with training=False",
-            "batch-norm-updates",
-            arguments={"training": False},
-        )
-        yield Hypothesis(
-            "TF1's frozen batch norm still uses the batch's statistics; "
-            "with trainable=False LAYER uses the moving ones",
-            "use `tfparity.compat.BatchNormalization(trainable=False)`",
-            "frozen-batch-norm",
-            {"trainable": True},
-        )
+    if not call.kwargs.get("training"):
+        if d.training:
+            yield Hypothesis(
+                "TF1 normalizes by the batch's statistics, but LAYER is not given training=True",
+                "pass `training` on to it, from `train_step` through `call`",
+                "training-flag-not-passed",
+                arguments={"training": True},
+            )
+        return
+    given = "training=False" if d.training else "the `training` that `call` was given"
+    yield Hypothesis(
+        "TF1 normalizes by the moving statistics, but LAYER is called with training=True",
+        f"call it with {given}",
+        "batch-norm-updates",
+        arguments={"training": False},
+    )
+    uses = "still uses the batch's statistics; with trainable=False LAYER uses the moving ones"
+    if _is_trained_in_tf1(d, call.layer):
+        cause = f"TF1 trains its batch norm, which is not frozen and {uses}"
+        yield Hypothesis(cause, "make it trainable", "frozen-batch-norm", {"trainable": True})
+    else:
+        cause = f"TF1's frozen batch norm {uses}"
+        fix = "use `tfparity.compat.BatchNormalization(trainable=False)`"
+        yield Hypothesis(cause, fix, "frozen-batch-norm", {"trainable": True})
+
+
+def _is_trained_in_tf1(d: Divergence, layer: Any) -> bool:
+    trained = d.sides.training.variables if d.sides.training else {}
+    links = (link for link in d.sides.links if d.sides.layer_of(link.index) is layer)
+    return any(link.parts[0] in trained for link in links)
 
 
 def _masks(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
@@ -124,22 +131,22 @@ def _masks(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
 
 
 def activations(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
-    slopes = [leaky(c) for c in constants_near(d.tf1.flow, d.tf1.telling(3)) if 0 < c < 1]
+    functions = candidates(d.tf1)
+    is_sound = call is d.last_sound and call not in d.suspects
+    in_slim = "fully_connected" in "".join(d.tf1.before)
     for name, old in _attributes(parts).items():
-        if (
-            name.endswith("activation")
-            and callable(old)
-            and (call in d.suspects or name_of(old) == "no activation")
-        ):
-            for new in (*FUNCTIONS, *slopes):
-                slim = "fully_connected" in "".join(d.tf1.before) and new.name == "relu"
-                what = " for the gates" if name.startswith("recurrent") else ""
-                yield Hypothesis(
-                    f"TF1 applies {new.name}{what}, LAYER applies {name_of(old)}",
-                    f"pass `{name}={new.spelling}`",
-                    new.difference or ("slim-defaults" if slim else None),
-                    {name: new.apply},
-                )
+        if not (name.endswith("activation") and callable(old)):
+            continue
+        if is_sound and name_of(old) != "no activation":
+            continue
+        what = " for the gates" if name.startswith("recurrent") else ""
+        for new in functions:
+            yield Hypothesis(
+                f"TF1 applies {new.name}{what}, LAYER applies {name_of(old)}",
+                f"pass `{name}={new.spelling}`",
+                "slim-defaults" if in_slim and new.name == "relu" else new.difference,
+                {name: new.apply},
+            )
 
 
 def _numbers(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
@@ -150,8 +157,8 @@ def _numbers(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis
         elif isinstance(old, float | np.floating):
             for new in (c for c in constants if c != old):
                 yield _setting(name, new, float(old), _difference(d, call, name, new))
-            for new in (1 / c for c in constants if c and not is_stock(call.layer)):
-                yield _setting(name, new, float(old))
+            if not is_stock(call.layer):  # it may divide where TF1 multiplies
+                yield from (_setting(name, 1 / c, float(old)) for c in constants if c)
 
 
 def _difference(d: Divergence, call: Call, name: str, value: float) -> str | None:
@@ -170,10 +177,8 @@ def _options(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis
         elif name in CHOICES and isinstance(old, str | int):
             yield from (_setting(name, new, old) for new in CHOICES[name] if new != old)
         elif name in WINDOWS and isinstance(old, tuple):
-            for new in (
-                (size,) * len(old) for size in (1, 2, 3, 4, 8) if (size,) * len(old) != old
-            ):
-                yield _setting(name, new, old)
+            squares = [(size,) * len(old) for size in (1, 2, 3, 4, 8)]
+            yield from (_setting(name, new, old) for new in squares if new != old)
     if attributes.get("strides") == attributes.get("pool_size", ()):
         for size in (2, 3, 4):
             new = (size,) * len(attributes["strides"])

@@ -1,25 +1,26 @@
 """Forward rules that read the first differing ops of the two graphs."""
 
+import itertools
+from typing import Any
+
 import numpy as np
 
 from tfparity.checking.divergence import Divergence, Frontier
 from tfparity.checking.port import sublayers
 from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import UNKNOWN, at_call
-from tfparity.tf1.flow import ADDS, Node, node_name
+from tfparity.tf1.flow import ADDS, Flow, Node, node_name
 from tfparity.tf1.weights import ROOTS
 
-FAMILIES = [
-    {
-        "MaxPool": "max pooling", "AvgPool": "average pooling", "Max": "the maximum (max pooling)",
-        "Mean": "the mean (average pooling)", "Sum": "the sum", "Min": "the minimum",
-        "StridedSlice": "a slice",
-    },
-    {
-        "Add": "a sum", "AddV2": "a sum", "Sub": "a difference", "Mul": "a product",
-        "Maximum": "a maximum", "ConcatV2": "a concatenation",
-    },
-]  # fmt: skip
+REDUCTIONS = {
+    "MaxPool": "max pooling", "AvgPool": "average pooling", "Max": "the maximum (max pooling)",
+    "Mean": "the mean (average pooling)", "Sum": "the sum", "Min": "the minimum",
+    "StridedSlice": "a slice",
+}  # fmt: skip
+JOINS = {
+    "Add": "a sum", "AddV2": "a sum", "Sub": "a difference", "Mul": "a product",
+    "Maximum": "a maximum", "ConcatV2": "a concatenation",
+}  # fmt: skip
 ATTRIBUTES = (
     "padding",
     "strides",
@@ -31,6 +32,10 @@ ATTRIBUTES = (
     "depth_radius",
     "mode",
 )
+
+
+OPERANDS = {("StridedSlice", 1): "slice start", ("StridedSlice", 2): "slice end"}
+OPERANDS |= {(op, 1): "axes" for op in ("Mean", "Sum", "Max", "Min")}
 
 
 def gru_reset(d: Divergence) -> Finding | None:
@@ -109,7 +114,7 @@ def skip_connection(d: Divergence) -> Finding | None:
         return at_call(
             d, call or d.last_sound, cause, "add the two (a residual sum)", tf1_op=ours[0].name
         )
-    if theirs and not _joins(d.tf1, live[0], 3) and d.tf1.story().split(",")[0] not in FAMILIES[1]:
+    if theirs and not _joins(d.tf1, live[0], 3) and d.tf1.story(1) not in JOINS:
         cause = f"LAYER adds a skip connection, where TF1 goes on with {d.tf1.story()}"
         return at_call(d, d.call_of(theirs[0]), cause, "remove the residual sum")
     if ours and theirs:
@@ -120,55 +125,49 @@ def skip_connection(d: Divergence) -> Finding | None:
 
 
 def other_operation(d: Divergence) -> Finding | None:
-    for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
+    for ours, theirs in itertools.product(d.tf1.telling(1), d.port.telling(2)):
+        first = theirs is d.port.telling(1)[0]
         if (ours.op, theirs.op) == ("Select", "SelectV2"):
             cause = "TF1's `where` picks rows by a vector condition, LAYER's picks columns"
-            return at_call(
-                d, d.call_of(theirs), cause, "add an axis to the condition", "where-with-a-vector"
-            )
+            fix = "add an axis to the condition"
+            return at_call(d, d.call_of(theirs), cause, fix, "where-with-a-vector")
         operands = [*map(d.tf1.flow.scalar, ours.inputs), *map(d.port.flow.scalar, theirs.inputs)]
         if any(operand is not None for operand in operands):
-            return None  # a factor or an offset, which another rule measures
-        for family in FAMILIES:
+            continue  # a factor or an offset, which another rule measures
+        for family in [REDUCTIONS, JOINS] if first else [REDUCTIONS]:
             wanted, given = family.get(ours.op), family.get(theirs.op)
-            if wanted and given and wanted != given:
-                return at_call(
-                    d,
-                    d.call_of(theirs),
-                    f"TF1 takes {wanted}, LAYER takes {given}",
-                    f"use {wanted}",
-                )
+            if (
+                wanted
+                and given
+                and wanted != given
+                and (first or theirs.inputs[0] in d.port.before)
+            ):
+                cause = f"TF1 takes {wanted}, LAYER takes {given}"
+                return at_call(d, d.call_of(theirs), cause, f"use {wanted}")
     return None
 
 
 def other_attribute(d: Divergence) -> Finding | None:
     """The same op with another attribute or another constant operand."""
     for ours, theirs in zip(d.tf1.telling(1), d.port.telling(1), strict=False):
-        if ours.op != theirs.op:
-            return None
-        pairs = [
-            (n, ours.setting(n), theirs.setting(n))
-            for n in ATTRIBUTES
-            if n in ours.attr and n in theirs.attr
-        ]
-        for i, tensors in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
-            a, b = d.tf1.flow.constant(tensors[0]), d.port.flow.constant(tensors[1])
-            if a is not None and b is not None and a.size < 9:
-                pairs.append(
-                    (f"constant input {i}", np.round(a, 7).tolist(), np.round(b, 7).tolist())
-                )
-        if differing := [pair for pair in pairs if pair[1] != pair[2]]:
-            wanted, given = (
-                ", ".join(f"{pair[0]} {pair[side]}" for pair in differing) for side in (1, 2)
-            )
-            call = d.trace.maker(theirs) or d.first
-            return at_call(
-                d,
-                call,
-                f"TF1's {ours.op} has {wanted}; at LAYER it has {given}",
-                "use TF1's values",
-            )
+        wanted, given = _settings(d.tf1.flow, ours), _settings(d.port.flow, theirs)
+        names = [name for name in wanted if given.get(name, wanted[name]) != wanted[name]]
+        if ours.op == theirs.op and names:
+            tf1, port = (", ".join(f"{n} {side[n]}" for n in names) for side in (wanted, given))
+            cause = f"TF1's {ours.op} has {tf1}; at LAYER it has {port}"
+            return at_call(d, d.trace.maker(theirs) or d.first, cause, f"give it {tf1}")
     return None
+
+
+def _settings(flow: Flow, node: Node) -> dict[str, Any]:
+    found = {name: node.setting(name) for name in ATTRIBUTES if name in node.attr}
+    for i, value in enumerate(map(flow.constant, node.inputs)):
+        if value is not None and value.size < 9 and value.dtype.kind in "if":
+            operand = OPERANDS.get((node.op, i), f"constant input {i}")
+            found[operand] = np.round(
+                value.astype(float) if value.dtype.kind == "f" else value, 7
+            ).tolist()
+    return found
 
 
 def explicit_padding(d: Divergence) -> Finding | None:

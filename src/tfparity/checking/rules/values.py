@@ -7,15 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity.checking.divergence import Divergence, Frontier
-from tfparity.checking.measure import gap, peak
+from tfparity.checking.measure import peak
 from tfparity.checking.report import Finding
-from tfparity.checking.rules.evidence import at_call, constants_near
-from tfparity.checking.rules.functions import FUNCTIONS, Function, leaky
-from tfparity.tf1.flow import COPIES, RESHAPES, Array
-
-
-def _close(a: Array, b: Array) -> bool:
-    return a.size == b.size and gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
+from tfparity.checking.rules.evidence import at_call, close
+from tfparity.checking.rules.functions import Function, candidates
+from tfparity.tf1.flow import Array
 
 
 def _drop_rate(side: Frontier, before: Array) -> float | None:
@@ -25,7 +21,7 @@ def _drop_rate(side: Frontier, before: Array) -> float | None:
         kept = y != 0
         if kept.any() and (x[~kept] != 0).any() and x[kept].all():
             scale = float(np.median(y[kept] / x[kept]))
-            if scale > 1 and _close(y[kept], scale * x[kept]):
+            if scale > 1 and close(y[kept], scale * x[kept]):
                 return round(1 - 1 / scale, 5)
     return None
 
@@ -44,7 +40,8 @@ def dropout(d: Divergence) -> Finding | None:
             return at_call(d, call, cause, "pass `training` on to it", "training-flag-not-passed")
         theirs = theirs or (call.layer.rate if call and call in d.suspects else None)
         if ours and not theirs:
-            cause = f"TF1 applies dropout at rate {ours:g} {'in' if call else 'after'} LAYER, the port none"
+            place = "in" if call else "after"
+            cause = f"TF1 applies dropout at rate {ours:g} {place} LAYER, the port none"
             return at_call(
                 d, call or d.last_sound or d.first, cause, f"use `Dropout({ours:g})` there"
             )
@@ -76,64 +73,30 @@ def attention_mask(d: Divergence) -> Finding | None:
 
 def shifted_channels(d: Divergence) -> Finding | None:
     """Another offset for each channel, as when the mean pixel differs."""
+    found = []
     for ours, theirs in itertools.product(d.tf1.after[:12], d.port.after[:12]):
         a, b = d.tf1[ours], d.port[theirs]
-        if a.shape != b.shape or a.ndim < 2 or a.shape[-1] not in (2, 3, 4) or _close(a, b):
-            continue
-        offsets = (a - b).reshape(-1, a.shape[-1])
-        if len(offsets) > 1 and np.ptp(offsets[0]) > 1e-5 * peak(a) and _close(a, b + offsets[0]):
-            amounts = ", ".join(f"{offset:+.4g}" for offset in offsets[0])
-            cause = f"TF1 has the values in LAYER shifted by {amounts} in its channels"
-            call = d.trace.maker(d.port.flow[theirs]) or d.first
-            return at_call(d, call, cause, "subtract the means that TF1 does", tf1_op=ours)
-    return None
-
-
-def rearranged(d: Divergence) -> Finding | None:
-    """The same numbers in other places."""
-    for ours, theirs in itertools.product(
-        reversed(d.tf1.after), [*reversed(d.port.after), *d.port.before]
-    ):
-        a, b = d.tf1[ours], d.port[theirs]
-        if a.size != b.size or _close(a, b) or not _close(np.sort(a, None), np.sort(b, None)):
-            continue
-        moves = COPIES | RESHAPES
-        mover, own = d.tf1.flow.origin(ours, moves), d.port.flow.origin(theirs, moves)
-        call = d.call_of(d.port.flow[theirs])
-        if mover.op == "ConcatV2":
-            parts = ", ".join(d.tf1.flow.origin(t, moves).name for t in mover.inputs[:-1][:8])
-            columns = "input_layer" in mover.name
-            cause = f"the concatenation order differs at LAYER: TF1 joins {parts}"
-            fix = "concatenate in that order, along the same axis"
-            return at_call(
-                d, d.call_of(own), cause, fix, "feature-order" if columns else None, mover.name
-            )
-        if mover.op == "Transpose":
-            order = np.asarray(d.tf1.flow.constant(mover.inputs[1])).tolist()
-            cause = f"the flatten or axis order differs at LAYER: TF1 first transposes by {order}"
-            return at_call(d, call, cause, f"transpose by {order} before it", tf1_op=mover.name)
-        cause = (
-            f"LAYER has TF1's values in another order: TF1 applies {mover.op}, the port {own.op}"
-        )
-        return at_call(d, call, cause, "arrange them as TF1 does", tf1_op=mover.name)
-    # TF1 may move nothing, so that its tensor is one that the port has too.
-    for ours, theirs in itertools.product(d.tf1.before, reversed(d.port.after)):
-        a, b = d.tf1[ours], d.port[theirs]
-        if a.size == b.size and not _close(a, b) and _close(np.sort(a, None), np.sort(b, None)):
-            own = d.port.flow.origin(theirs, COPIES | RESHAPES)
-            cause = f"the flatten or axis order differs at LAYER: only the port applies {own.op}"
-            return at_call(d, d.call_of(d.port.flow[theirs]), cause, "keep TF1's order of axes")
-    return None
+        if a.shape == b.shape and a.ndim == 4 and a.shape[-1] <= 4:
+            offsets = a[0, 0, 0] - b[0, 0, 0]
+            if np.ptp(offsets) > 1e-5 * peak(a) and close(a, b + offsets):
+                found.append((peak(offsets) / peak(a), ours, theirs, offsets))
+    if not found:
+        return None
+    _, ours, theirs, offsets = min(found, key=lambda item: item[0])
+    amounts = ", ".join(f"{offset:+.4g}" for offset in offsets)
+    cause = f"TF1 has the channels of a value in LAYER shifted by {amounts}"
+    call = d.trace.maker(d.port.flow[theirs]) or d.first
+    return at_call(d, call, cause, "subtract the means that TF1 does", tf1_op=ours)
 
 
 def _applied(side: Frontier, before: Array) -> tuple[Function, str] | None:
-    slopes = [leaky(c) for c in constants_near(side.flow, side.telling(3)) if 0 < c < 1]
+
     alike = [name for name in side.after[:16] if side[name].size == before.size]
     found = []
-    for function in (*FUNCTIONS, *slopes) if alike else ():
+    for function in candidates(side) if alike else ():
         value = np.asarray(function.apply(tf.constant(before)))
-        if not _close(value, before):
-            found += [(alike.index(n), function, n) for n in alike if _close(side[n], value)][:1]
+        if not close(value, before):
+            found += [(alike.index(n), function, n) for n in alike if close(side[n], value)][:1]
     # A sigmoid may be only a step towards silu, so the last value counts.
     return max(found, key=lambda item: item[0])[1:] if found else None
 
@@ -181,21 +144,30 @@ def clipped(d: Divergence) -> Finding | None:
 
 def rescaled(d: Divergence) -> Finding | None:
     """A factor or an offset that one side lacks."""
-    pairs = itertools.product(
-        [*reversed(d.tf1.after), *d.tf1.before], [*reversed(d.port.after), *d.port.before]
-    )
-    for ours, theirs in pairs:
-        y, x = d.tf1[ours].ravel().astype(float), d.port[theirs].ravel().astype(float)
-        if x.size != y.size or x.size < 4 or _close(y, x):
+    tf1, port = ([*reversed(side.after), *side.before] for side in (d.tf1, d.port))
+    for ours, theirs in itertools.product(tf1, port):
+        y, x = d.tf1[ours].ravel(), d.port[theirs].ravel()
+        if x.size != y.size or x.size < 4 or not (line := _line_through(x, y)):
             continue
-        factor = float(np.mean((x - x.mean()) * (y - y.mean())) / x.var())
-        offset = float(y.mean() - factor * x.mean())
-        if _close(y, factor * x + offset):
-            formula = f"{factor:.5g} * x" + (
-                f" {offset:+.5g}" if abs(offset) > 1e-5 * peak(y) else ""
-            )
-            call = d.trace.maker(d.port.flow[theirs]) or d.first
-            place = "the input of" if d.last_sound is None else "a value in"
-            cause = f"TF1 scales {place} LAYER differently: it has {formula} where the port has x"
-            return at_call(d, call, cause, f"compute {formula} there", tf1_op=ours)
+        factor, offset = line
+        formula = "x" if np.isclose(factor, 1) else f"{factor:.5g} * x"
+        if abs(offset) > 1e-5 * peak(y):
+            formula += f" {'+' if offset > 0 else '-'} {abs(offset):.4g}"
+        node = d.port.flow[theirs]
+        call = d.trace.maker(node) or (d.first if d.port.ops else d.call_before(node))
+        place = "the input of" if d.last_sound is None else "a value in"
+        cause = f"TF1 scales {place} LAYER differently: it has {formula} where the port has x"
+        return at_call(d, call, cause, f"compute {formula} there", tf1_op=ours)
     return None
+
+
+def _line_through(x: Array, y: Array) -> tuple[float, float] | None:
+    """The factor and offset that make y of x, unless the two are equal."""
+    every = x.size // 1000 + 1
+    few_x, few_y = x[::every].astype(float), y[::every].astype(float)
+    if not few_x.var() or close(few_y, few_x):
+        return None
+    factor = float(np.mean((few_x - few_x.mean()) * (few_y - few_y.mean())) / few_x.var())
+    offset = float(few_y.mean() - factor * few_x.mean())
+    fits = factor and close(few_y, factor * few_x + offset) and close(y, factor * x + offset)
+    return (factor, offset) if fits else None

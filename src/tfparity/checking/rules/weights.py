@@ -34,6 +34,9 @@ def unpaired(sides: Sides) -> list[Finding]:
             found.append((weight.depth, _other_shape(sides, weight, partner)))
         else:
             found.append((weight.depth, _only_in_port(sides, weight)))
+    # A missing layer is one finding, that of its kernel.
+    kernels = {weight.name for weight in originals if weight.anchor}
+    originals = [w for w in originals if w.anchor or not w.parents or not w.parents <= kernels]
     found += [(weight.depth, _only_in_tf1(sides, weight)) for weight in originals]
     unique: dict[Any, Finding] = {}
     for _, finding in sorted(found, key=lambda item: item[0]):
@@ -62,12 +65,8 @@ def _only_in_port(sides: Sides, weight: Weight) -> Finding:
     name, layer = sides.weights[index].name, sides.layer_of(index)
     for link in sides.links:
         original, own = link.originals[0], sides.ported[link.index]
-        if (
-            own.shape == weight.shape
-            and own.anchor
-            and len(original.uses) > len(own.uses)
-            and own.depth == weight.depth
-        ):
+        alike = own.anchor and (own.shape, own.depth) == (weight.shape, weight.depth)
+        if alike and len(original.uses) > len(own.uses):
             uses = len(original.uses)
             cause = f"TF1 shares {original.name} between {uses} uses, but LAYER has its own"
             return at_weight(
