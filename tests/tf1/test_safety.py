@@ -69,6 +69,8 @@ def test_an_op_that_reaches_out_is_refused(tmp_path, place, action, cause):
     )
     with pytest.raises(InputError, match=f"refusing to run out:0.*{cause}"):
         check_output(path)
+    with pytest.raises(InputError, match=cause):  # and no earlier tensor is taken for the output
+        tfparity.check(path, samples.frozen_port)
     assert cause in "".join(tfparity.inspect(path).refused)
     assert not mark.exists()
 
@@ -94,7 +96,7 @@ def test_ops_off_the_way_and_the_graphs_own_restore_never_run(tmp_path):
     mark = tmp_path / "mark"
 
     def build():
-        write_file(samples.network(samples.inputs()), mark)
+        tf.io.write_file(str(mark), tf.io.serialize_tensor(samples.network(samples.inputs())))
 
     prefix = samples.save(tmp_path / "model", build)
     meta = v1.MetaGraphDef.FromString(prefix.with_suffix(".meta").read_bytes())

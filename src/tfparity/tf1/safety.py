@@ -118,10 +118,16 @@ def refusals_after(graph_def: Any, refused: Mapping[str, str], names: Container[
         node.name
         for node in graph_def.node
         if node.name in refused
-        and "Enqueue" not in node.op
+        and _gives_tensors(node.op)
         and any(node_name(tensor) in names for tensor in node.input)
     ]
     return list(dict.fromkeys(refused[name] for name in stopped))
+
+
+def _gives_tensors(op: str) -> bool:
+    """Nothing is computed from an op that only writes a file or fills a queue."""
+    definition = op_def_registry.get(op)
+    return definition is None or bool(definition.output_arg)
 
 
 def _ops_run_by(node: Any, functions: Mapping[str, Any], seen: set[str]) -> Iterator[str]:
