@@ -26,7 +26,7 @@ def without_rounding(text):
     """The sizes of rounding errors, and so the widths of columns, depend on the processor."""
 
     def masked(block):
-        return re.sub(r"[\s─━]+", " ", re.sub(r"\d(\.\d+)?e-\d+|\b0\b(?!\.)", "0", block[0]))
+        return re.sub(r"[\s─━]+", " ", re.sub(r"\d(\.\d+)?e[-+]\d+|\b0\b(?!\.)", "0", block[0]))
 
     return re.sub(r"```console.*?```", masked, text, flags=re.S)
 
