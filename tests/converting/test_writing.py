@@ -19,7 +19,7 @@ ADVICE = {
     "with_compat.keras": "Import tfparity.compat, then load it with `keras.saving.load_model`",
     "subclassed.keras": "passing Subclassed in `custom_objects`",
     "with_lambda.keras": "`model.load_weights`",
-    "without_config.weights.h5": "`model.load_weights`",
+    "without_config.keras": "`model.load_weights`",
 }
 FOLLOWER = """
 import sys, keras, numpy as np
@@ -31,7 +31,7 @@ models.append(keras.saving.load_model(f"{folder}/with_compat.keras"))
 from tests.converting import ports
 own = {"Subclassed": ports.Subclassed}
 models.append(keras.saving.load_model(f"{folder}/subclassed.keras", custom_objects=own))
-for name in ("with_lambda.keras", "without_config.weights.h5"):
+for name in ("with_lambda.keras", "without_config.keras"):
     model = getattr(ports, name.partition(".")[0])()
     model(x)
     model.optimizer.build(model.trainable_variables)
@@ -77,7 +77,6 @@ def test_each_file_loads_in_a_fresh_process_as_advised(convert, prefix, tmp_path
     [
         ("wrong", 1, "tanh"),
         ("forgetful", 2, "does not survive saving"),
-        ("without_config", 2, ".weights.h5"),
     ],
 )
 @pytest.mark.parametrize("existing", [{}, {"model.keras": b"precious"}])

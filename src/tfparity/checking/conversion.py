@@ -22,9 +22,9 @@ def convert(
 ) -> Report:
     """Check as `check` does and, if the models agree, write the port with TF1's state to `out`.
 
-    `out` ends in `.keras`, or in `.weights.h5` for a port that Keras cannot serialise. The file has
-    the weights, the moving statistics and, for a compiled port, the optimizer's slots and step
-    count. `report.written` is its path, or None if nothing was written.
+    The `.keras` file has the weights, the moving statistics and, for a compiled port, the
+    optimizer's slots and step count. `report.written` is its path, or None if nothing was written,
+    and `report.loading` says how to load it.
     """
     destination, settings = Destination(Path(out), overwrite), Options(**options)
     destination.require_free()

@@ -17,11 +17,6 @@ from tfparity.checking.port import sublayers, users_code
 from tfparity.errors import InputError
 
 Predict: TypeAlias = Callable[[Any], Any]
-WHOLE, WEIGHTS = ".keras", ".weights.h5"
-NEEDS_CONFIG = (
-    "Give its custom objects a `get_config` that returns every argument, or end the output's "
-    f"name in {WEIGHTS}, which needs none"
-)
 
 
 @dataclass
@@ -31,8 +26,8 @@ class Destination:
 
     def require_free(self) -> None:
         path = self.path
-        if not path.name.endswith((WHOLE, WEIGHTS)):
-            raise InputError(f"the output's name must end in {WHOLE} or {WEIGHTS}, not {path.name}")
+        if path.suffix != ".keras":
+            raise InputError(f"the output's name must end in .keras, not {path.name}")
         if not path.parent.is_dir():
             raise InputError(f"the folder {path.parent} does not exist")
         if path.is_dir():
@@ -44,24 +39,27 @@ class Destination:
         """Save beside the path, read that back, and only then move it. Returns how to load it."""
         with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".tfparity-") as folder:
             draft = Path(folder, self.path.name)
-            _save(model, draft)
-            loading = _verify_whole(model, draft, predict) if draft.suffix == WHOLE else None
+            has_config = _save(model, draft)
+            loading = _verify_whole(model, draft, predict) if has_config else None
             loading = loading or _verify_weights(model, draft)
             self.require_free()  # a check can take minutes
             draft.replace(self.path)
         return loading
 
 
-def _save(model: Any, path: Path) -> None:
-    if path.suffix != WHOLE:
-        model.save_weights(path)
-        return
+def _save(model: Any, path: Path) -> bool:
+    """Whether the archive has the model's config. If Keras cannot make one, it has the rest."""
     try:
         with warnings.catch_warnings(action="ignore"):  # the report says how to load a lambda
             model.save(path)
-    except (NotImplementedError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split()).partition(". ")[0].removesuffix(".")
-        raise InputError(f"Keras cannot save the port ({cause}). {NEEDS_CONFIG}") from error
+    except (NotImplementedError, TypeError, ValueError):
+        weights = path.with_name("model.weights.h5")  # its name in a `.keras` archive
+        with users_code("saving the port"):
+            model.save_weights(weights)
+        with ZipFile(path, "w") as archive:
+            archive.write(weights, weights.name)
+        return False
+    return True
 
 
 def _verify_whole(model: Any, path: Path, predict: Predict | None) -> str | None:
@@ -136,7 +134,7 @@ def _verify_weights(model: Any, path: Path) -> str:
     with users_code("reading the file back"):
         model.load_weights(path)
     _require(_holds(model, saved))
-    loading = "Make the port with your function, call it once"
+    loading = "Keras cannot rebuild this port from a config. Make it yourself, call it once"
     if len(saved) > len(model.weights):
         loading += ", run `model.optimizer.build(model.trainable_variables)`"
     return f"{loading}, then load the file with `model.load_weights`"
@@ -160,5 +158,5 @@ def _require(same: bool) -> None:
     if not same:
         raise InputError(
             "the port does not survive saving: read back, it has other weights or outputs. "
-            + NEEDS_CONFIG
+            "Does `get_config` return every argument of its custom layers?"
         )

@@ -8,9 +8,7 @@ from tfparity.cli.outcome import Outcome
 
 def add_arguments(parser: ArgumentParser) -> None:
     check.add_arguments(parser)
-    parser.add_argument(
-        "--out", metavar="FILE", required=True, help="the .keras or .weights.h5 file to write"
-    )
+    parser.add_argument("--out", metavar="FILE.keras", required=True, help="the file to write")
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
 
 
@@ -19,6 +17,5 @@ def run(arguments: Namespace) -> Outcome:
     startup.start_tensorflow()
     from tfparity.checking.conversion import convert
 
-    with check.never_a_verdict():
-        report = convert(arguments.tf1_model, arguments.port, arguments.out, **options)
-        return check.outcome(report, arguments, 0 if report.written else report.status)
+    report = convert(arguments.tf1_model, arguments.port, arguments.out, **options)
+    return check.outcome(report, arguments, 0 if report.written else report.status)

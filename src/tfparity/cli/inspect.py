@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from tfparity.cli import startup
-from tfparity.cli.check import add_model, never_a_verdict
+from tfparity.cli.check import add_model
 from tfparity.cli.outcome import Outcome
 
 
@@ -17,6 +17,5 @@ def run(arguments: Namespace) -> Outcome:
     from tfparity.reports.inspect import inspect_view
     from tfparity.tf1.summary import inspect
 
-    with never_a_verdict():
-        summary = inspect(arguments.tf1_model)
+    summary = inspect(arguments.tf1_model)
     return Outcome(asdict(summary), inspect_view(summary))
