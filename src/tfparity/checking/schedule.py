@@ -106,6 +106,7 @@ class Schedule:
 
 
 def _whole_numbers(value: Any) -> list[int]:
-    numbers = np.ravel(value)[:50] if isinstance(value, int | float | list | np.ndarray) else []
-    plain = [n for n in numbers if isinstance(n, np.integer | np.floating)]
-    return [int(number) for number in plain if 1 <= number < HORIZON]
+    if not isinstance(value, int | float | list | tuple | np.ndarray):
+        return []
+    numbers = [n for n in np.ravel(value)[:50] if isinstance(n, np.integer | np.floating)]
+    return [int(number) for number in numbers if 1 <= number < HORIZON]

@@ -94,7 +94,7 @@ def describe_input(program: Program, tensor: str) -> Source:
     if source.shape is None:
         for node, index in readers:  # a product with a matrix fixes the width
             if node.op in PRODUCTS and index == 0 and (kernel := program.shape(node.inputs[1])):
-                source.shape = [None] * (len(kernel) - 1) + [kernel[-2]]
+                source.shape = [*(None for _ in kernel[1:]), kernel[-2]]
         for node in flow.children(flow[tensor]):  # and so does a reshape of each row
             sizes = flow.constant(node.inputs[1]) if node.op == "Reshape" else None
             if sizes is not None and sizes.size > 1 and sizes[0] < 0 < sizes[1:].min():

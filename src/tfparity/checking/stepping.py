@@ -97,7 +97,9 @@ class Stepper:
         ours = penalty_terms(sides.program.flow, self.loss, sides.outputs, data, parts)
         weights = trace.weight_nodes.values()
         theirs = penalty_terms(trace.flow, str(trace.loss), trace.outputs, trace.inputs, weights)
-        return ([], []) if ours is None or theirs is None else (ours, theirs)
+        if ours is None or theirs is None or not trace.watched.issuperset(theirs):
+            return [], []
+        return ours, theirs
 
     def save(self) -> list[Any]:
         """All that the port's step changes besides the weights."""

@@ -70,8 +70,8 @@ class Trace:
             tf.TensorSpec((None, *x.shape[1:]) if any_rows else x.shape, _dtype(x))
             for x in examples
         ]
-        step = self._step if any_rows else tf.autograph.to_graph(_call)
-        body = partial(self._body, self._step if any_rows else partial(step, self._step))
+        step = self._step if any_rows else partial(tf.autograph.to_graph(_call), self._step)
+        body = partial(self._body, step)
         function = tf.function(lambda *arguments: body(*arguments), autograph=False)
         self._function = function.get_concrete_function(specs, tf.TensorSpec([], tf.float32))
 
@@ -90,20 +90,36 @@ class Trace:
         handles = {id(weight.value.handle): i for i, weight in enumerate(self.port.model.weights)}
         captures = self._graph.captures
         self.weight_nodes = {handles[id(a)]: b.op.name for a, b in captures if id(a) in handles}
-        return {tensor.name: tensor for tensor in self._watched()}, self._gradients
+        watched = {tensor.name: tensor for tensor in self._watched()}
+        self.watched = set(watched)
+        return watched, self._gradients
 
     def _watched(self) -> list[Any]:
+        """What the outputs and the loss are made of, as far as it reads data or is a penalty.
+
+        Constants are left out: the time that TensorFlow takes to fold them grows with the square
+        of the depth.
+        """
         ends = [*self.returned, *([self.loss] if self.loss else [])]
         queue = [self._graph.get_tensor_by_name(name) for name in ends]
         for call in self.calls:
             queue += filter(tf.is_symbolic_tensor, keras.tree.flatten([call.args, call.kwargs]))
+        always = {tensor.name for tensor in queue}
         found = {tensor.name: tensor for tensor in queue}
         for tensor in queue:
-            for source in tensor.op.inputs:
-                if source.name not in found:
-                    found[source.name] = source
-                    queue.append(source)
-        return [t for t in found.values() if t.dtype not in (tf.resource, tf.variant)]
+            fresh = {t.name: t for t in tensor.op.inputs if t.name not in found}
+            found |= fresh
+            queue += fresh.values()
+
+        of_data, of_weights = set(self.inputs), {f"{name}:0" for name in self.weight_nodes.values()}
+        for operation in self._graph.get_operations():
+            for dependants in (of_data, of_weights):
+                if any(tensor.name in dependants for tensor in operation.inputs):
+                    dependants.update(tensor.name for tensor in operation.outputs)
+        scalars = {name for name in of_weights & found.keys() if found[name].shape.rank == 0}
+        wanted = always | of_data | scalars
+        plain = (t for t in found.values() if t.dtype not in (tf.resource, tf.variant))
+        return [tensor for tensor in plain if tensor.name in wanted]
 
     @contextmanager
     def _watching(self) -> Iterator[None]:

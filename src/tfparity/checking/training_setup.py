@@ -32,7 +32,8 @@ def prepare_training(sides: Sides) -> Trace:
 
 def _bind_inputs(sides: Sides) -> None:
     """Training may read a queue through a second copy of the network."""
-    program, ends, bound = sides.program, sides.ends, {}
+    program, ends = sides.program, sides.ends
+    bound: dict[str, int] = {}
     for tensor in (t for t in ends.loss_inputs if t not in ends.inputs):
         shape = program.shape(tensor)
         alike = [

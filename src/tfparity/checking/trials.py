@@ -44,11 +44,11 @@ class Outcome:
 
 def trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
     """First with weights that make every layer matter, then with the saved ones."""
-    styles = ("normal", "small", "large") if sides.large else STYLES
-    for number, style in enumerate(styles):
-        yield sides.batch(number, style), sides.revealing_state()
-    styles = ("uniform",) if sides.large else ("normal", "uniform", "small")
-    for number, style in enumerate(styles, len(STYLES)):
+    for number, style in enumerate(STYLES):
+        if not sides.large or style != "uniform":
+            yield sides.batch(number, style), sides.revealing_state()
+    saved = ["uniform"] if sides.large else ["normal", "uniform", "small"]
+    for number, style in enumerate(saved, len(STYLES)):
         yield sides.batch(number, style), sides.state
 
 

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tfparity.checking.report import STAGES, Finding, Report, Stage, StepResult
-from tfparity.reports.check_tree import layer_tree, text
+from tfparity.reports.check_tree import layer_tree
+from tfparity.reports.check_tree import text as text
 
 MOST_FINDINGS = 10
 

@@ -21,7 +21,8 @@ def plot_errors(report: Report, path: Path) -> None:
         {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
     ):
         figure = Figure(figsize=(11, 7.5), layout="constrained")
-        top, bottom = figure.subfigures(2, 1, height_ratios=[3, 2])
+        grid = figure.add_gridspec(2, 1, height_ratios=[3, 2])
+        top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         _by_layer(top.subplots(), report)
         panels = bottom.subplots(1, max(len(stages), 1), sharey=True, squeeze=False)[0]
         for panel, stage in zip(panels, stages, strict=False):

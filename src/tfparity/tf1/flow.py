@@ -70,6 +70,11 @@ class Node:
                 return getattr(value, kind)
         return list(value.list.i)
 
+    @property
+    def declared_shape(self) -> tuple[int, ...]:
+        """Of a variable."""
+        return tuple(dim.size for dim in self.attr["shape"].shape.dim)
+
     def flag(self, name: str) -> bool:
         return name in self.attr and bool(self.attr[name].b)
 
@@ -139,6 +144,18 @@ class Flow:
 
     def children(self, node: Node) -> list[Node]:
         return [reader for reader, _ in self.readers(node)]
+
+    def onward(self, node: Node) -> list[tuple[Node, int]]:
+        """As `readers`, but a value that a function returns goes on to the readers of its call."""
+        found = []
+        for reader, index in self.readers(node):
+            if reader.op not in CALLS:
+                found.append((reader, index))
+            elif node.caller is reader and not reader.op.endswith("While"):
+                first = 1 if reader.op.endswith("If") else 0
+                output = f"{reader.name}:{(index - first) % len(reader.attr['Tout'].list.type)}"
+                found += [(n, i) for n, i in self.readers(reader) if n.inputs[i] == output]
+        return found
 
     def prerequisites(self, node: Node) -> list[Node]:
         return [self[name] for name in (*node.inputs, *node.controls)]

@@ -1,7 +1,6 @@
 """Random numbers that two graphs can share, so that both draw the same dropout masks."""
 
 import math
-import re
 from collections import defaultdict
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,10 +22,6 @@ RANDOM = {
     "StatelessTruncatedNormalV2": "truncated",
     "StatelessRandomUniformFullIntV2": "bits",
 }
-UNSHARED = re.compile(
-    r"Random(UniformInt|Shuffle|Gamma|Poisson(V2)?|Crop)|Multinomial|ParameterizedTruncatedNormal"
-    r"|(?!All)\w+CandidateSampler|SampleDistortedBoundingBox(V2)?"
-)
 FRACTIONS = 2**23  # TensorFlow makes a uniform float32 from the low 23 of 32 random bits
 
 
@@ -78,7 +73,7 @@ class Noise:
 
     def patches(self, *, by_step: bool) -> dict[Patch, int]:
         """The last run's draws, each with its count of numbers."""
-        found = {}
+        found: dict[Patch, int] = {}
         for site, shapes in self.drawn.items():
             for call, shape in enumerate(shapes):
                 steps = range(shape[1]) if by_step and len(shape) == 3 else [None]

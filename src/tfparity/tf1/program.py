@@ -13,7 +13,7 @@ from tfparity.errors import InputError
 from tfparity.tf1 import limits, safety
 from tfparity.tf1.files import Tf1Model
 from tfparity.tf1.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
-from tfparity.tf1.noise import UNSHARED, Noise, share_noise
+from tfparity.tf1.noise import Noise, share_noise
 
 State: TypeAlias = dict[str, Array]
 WRITES = re.compile(r"(Resource)?(Assign|Scatter(?!Nd$)|Apply|SparseApply)\w*")
@@ -194,12 +194,6 @@ class Program:
         if key not in self._plans:
             fed = {node_name(name) for name in feeds}
             nodes = [self.flow[name] for name in self.flow.needed([*fetches, *targets], fed)]
-            for node in nodes:
-                if UNSHARED.fullmatch(node.op) and self.flow.fetchable(node):
-                    raise InputError(
-                        f"{node.name} draws random numbers ({node.op}) that the port cannot be "
-                        "made to share. If it prepares the data, name a later tensor with --input"
-                    )
             read = [n.name for n in nodes if n.op in VARIABLES or n.op == "Const"]
             self._plans[key] = read, {name for n in nodes for name in self.written_by(n)}
             for table in (n for n in nodes if n.op.startswith("HashTable")):

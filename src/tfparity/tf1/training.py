@@ -56,8 +56,8 @@ def gradient_scopes(flow: Flow) -> dict[str, Node]:
         scope, _, last = node.name.rpartition("/")
         seeds = re.fullmatch(r"Fill|grad_ys_0", last) and node.op in ("Fill", "Const")
         if seeds and scope and not node.caller:
-            near = zip(range(50), flow.walk([node.name], flow.children), strict=False)
-            if any(re.match(rf"{re.escape(scope)}/.*_grad(_\d+)?/", n.name) for _, n in near):
+            near = flow.nearby(node, flow.children, 50)
+            if any(re.match(rf"{re.escape(scope)}/.*_grad(_\d+)?/", n.name) for n in near):
                 scopes[f"{scope}/"] = node
     return {scope: seed for scope, seed in scopes.items() if not re.search(r"_grad(_\d+)?/", scope)}
 
@@ -106,61 +106,79 @@ def _differentiated(flow: Flow, scope: str, seed: Node) -> str | None:
 
 def _training(program: Program, loss: str | None, scopes: tuple[str, ...]) -> Training:
     flow = program.flow
-    gradients = {name for name in flow.nodes if name.startswith(scopes)}
     forward = flow.upstream([loss]) if loss else set()
-    after = {node.name for node in flow.walk(gradients, flow.dependants)}
-    writes = defaultdict(list)
-    for node in flow.in_order(after):
-        for name in program.written_by(node):
-            writes[name].append(node)
-
-    variables = {}
-    moved = flow.downstream(gradients)
     averages = set(shadows(program.model.values).values())
-    for name in (name for name in writes if name in forward):
-        write = writes[name][0]
-        slots = program.written_by(write)[1:]
-        if "Apply" not in write.op:
-            named = re.compile(rf"(.*/)?{re.escape(name)}/[^/]+")
-            slots = [s for s in writes if named.fullmatch(s) and s not in averages | forward]
-        start = [node.name for n in (name, *slots) for node in writes[n][:2] if node.name in moved]
-        if gradient := _gradient(program, name, start, gradients):
-            variables[name] = Trained(*gradient, slots, *_optimizer(program, write, slots), write)
+    variables = _trained_variables(program, scopes, forward, averages)
+    targets = _targets(program, variables)
+    runs = flow.in_order(flow.needed(targets))
 
-    own = {trained.write.name for trained in variables.values()}
-    later = list(flow.walk(own, flow.dependants))
-    ends = [n for n in later if not flow.dependants(n) and flow.fetchable(n)]
-    targets = [n.name for n in ends if n.op in ("NoOp", "Identity") or program.written_by(n)]
-    targets = targets or sorted(own)
-    runs = flow.needed(targets)
-    slots_and_weights = forward.union(*(trained.slots for trained in variables.values()))
+    slots = {slot for trained in variables.values() for slot in trained.slots}
+    others = [
+        n for n in runs if n.op in VARIABLES and n.name not in slots and n.name not in averages
+    ]
     counters = [
         node.name
-        for node in flow.in_order(runs)
-        if node.op in VARIABLES
-        and not node.attr["shape"].shape.dim
-        and (node.name not in slots_and_weights or node.name.endswith("global_step"))
-        and node.name not in averages
+        for node in others
+        if not node.declared_shape
+        and (node.name not in forward or node.name.endswith("global_step"))
     ]
-    updates = [node_name(name) for name in program.model.collections.get("update_ops", ())]
-    loose = [name for name in updates if name in flow and name not in runs]
-    slots = {slot for trained in variables.values() for slot in trained.slots}
-    untrained = {n for n in runs if flow[n].op in VARIABLES} - {*variables, *counters, *slots}
-    untrained -= averages
+    untrained = {node.name for node in others} - {*variables, *counters}
+    updates = dict.fromkeys(map(node_name, program.model.collections.get("update_ops", ())))
     statistics = [
         node.name
-        for node in flow.in_order(runs)
+        for node in runs
         if flow.fetchable(node)
         and (node.name in updates or untrained.intersection(program.written_by(node)))
     ]
+    running = {node.name for node in runs}
+    loose = [name for name in updates if name in flow and name not in running]
     return Training(loss, targets, variables, counters, statistics, loose)
+
+
+def _trained_variables(
+    program: Program, scopes: tuple[str, ...], forward: set[str], averages: set[str]
+) -> dict[str, Trained]:
+    """The variables that the loss reads, and that are written after its gradients are taken."""
+    flow = program.flow
+    gradients = {name for name in flow.nodes if name.startswith(scopes)}
+    writes = defaultdict(list)
+    for node in flow.in_order(node.name for node in flow.walk(gradients, flow.dependants)):
+        for name in program.written_by(node):
+            writes[name].append(node)
+
+    variables, from_gradients = {}, flow.downstream(gradients)
+    unread = [name for name in writes if name not in forward and name not in averages]
+    for name in (name for name in writes if name in forward):
+        write = writes[name][0]
+        slots = program.written_by(write)[1:]
+        if "Apply" not in write.op:  # without a kernel that lists them, slots are known by name
+            named = re.compile(rf"(.*/)?{re.escape(name)}/[^/]+")
+            slots = [other for other in unread if name in other and named.fullmatch(other)]
+        updates = [node.name for each in (name, *slots) for node in writes[each][:2]]
+        updates = [update for update in updates if update in from_gradients]
+        if gradient := _gradient(program, name, updates, gradients):
+            optimizer, settings, flags = _optimizer(program, write, slots)
+            variables[name] = Trained(*gradient, slots, optimizer, settings, flags, write)
+    return variables
+
+
+def _targets(program: Program, variables: dict[str, Trained]) -> list[str]:
+    """The train op: whatever waits for the updates, and has nothing waiting for it."""
+    flow = program.flow
+    own = sorted({trained.write.name for trained in variables.values()})
+    ends = [
+        n for n in flow.walk(own, flow.dependants) if not flow.dependants(n) and flow.fetchable(n)
+    ]
+    # An assignment to a resource variable ends in a read of it.
+    waiting = ("NoOp", "Identity", "ReadVariableOp")
+    return [node.name for node in ends if node.op in waiting or program.written_by(node)] or own
 
 
 def _gradient(
     program: Program, variable: str, writes: list[str], gradients: set[str]
 ) -> tuple[str, str | None] | None:
     flow, values, indices = program.flow, None, None
-    shape = [dim.size for dim in flow[variable].attr["shape"].shape.dim]
+    shape = list(flow[variable].declared_shape)
     sparse = False
     for node in flow.walk(writes, flow.parents, gradients):
         if node.name in gradients or node.caller:
@@ -196,7 +214,7 @@ def _optimizer(
     settings = {key: inputs[name] for name, key in SETTINGS.items() if name in inputs}
     name, flags = match[1].removeprefix("Centered"), {}
     if name == "Momentum":
-        flags["nesterov"] = "use_nesterov" in write.attr and write.attr["use_nesterov"].b
+        flags["nesterov"] = write.flag("use_nesterov")
     if name == "RMSProp":
         flags["centered"] = "Centered" in write.op
     return name, settings, flags

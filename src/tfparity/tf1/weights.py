@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from tfparity.tf1.files import PART, part_number
-from tfparity.tf1.flow import ADDS, CALLS, COPIES, RESHAPES, VARIABLES, Array, Flow, Node, ops
+from tfparity.tf1.flow import ADDS, COPIES, RESHAPES, VARIABLES, Array, Flow, Node, ops
 
 PRODUCTS = ops(
     "MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv2D Conv3D Conv2DBackpropInput"
@@ -20,6 +21,10 @@ ROOTS = ops("Rsqrt Sqrt")
 ACTIVATIONS = ops("Relu Relu6 LeakyRelu Elu Selu Sigmoid Tanh Softplus Softsign Softmax LogSoftmax")
 # Ops that a port has where the original has them, however it is written.
 LANDMARKS = ACTIVATIONS | ops("MaxPool AvgPool ConcatV2 Exp ReverseSequence ReverseV2")
+
+
+# The ops from a weight to its use, each with the position of the input that the weight is in.
+Way: TypeAlias = tuple[tuple[Node, int], ...]
 
 
 @dataclass(eq=False)
@@ -51,40 +56,48 @@ def graph_weights(
     """A TF1 graph's weights on the way to `outputs`, and the values of those that are constants."""
     inputs, outputs = list(inputs), list(outputs)
     nodes = flow.in_order(flow.upstream(outputs, {flow[name].name for name in inputs}))
-    groups = defaultdict(list)
-    for node in nodes:
-        if node.op in VARIABLES and (
-            node.name not in values or values[node.name].dtype.kind == "f"
-        ):
+    groups = defaultdict(list)  # the parts of each weight
+    for node in (node for node in nodes if node.op in VARIABLES):
+        if node.name not in values or values[node.name].dtype.kind == "f":
             groups[PART.sub("", node.name)].append(node.name)
-    constants = {}
     frozen = not groups
-    for node in nodes:
-        if node.op == "Const" and flow.fetchable(node):
-            value = flow.constant(node.output)
-            read = any(c.name.startswith(f"{node.name}/read") for c in flow.children(node))
-            if value is not None and value.dtype.kind == "f" and (value.ndim or read):
-                constants[node.name] = value
-                groups[PART.sub("", node.name) if read else node.name].append(node.name)
+    constants = _float_constants(flow, nodes)
+    for name in constants:
+        groups[PART.sub("", name) if _was_variable(flow, name) else name].append(name)
 
-    known, weights = {**values, **constants}, []
-    for name, parts in groups.items():
-        parts.sort(key=part_number)
-        shapes = [
-            known[p].shape if p in known else tuple(d.size for d in flow[p].attr["shape"].shape.dim)
-            for p in parts
-        ]
-        weight = Weight(name, shapes[0], parts, _partition_axis(flow, parts, shapes))
-        if len(parts) > 1:
-            joined = sum(shape[weight.axis] for shape in shapes)
-            weight.shape = (*shapes[0][: weight.axis], joined, *shapes[0][weight.axis + 1 :])
-        weights.append(weight)
+    known = {**values, **constants}
+    weights = [_joined(flow, name, parts, known) for name, parts in groups.items()]
     describe(flow, weights, inputs, outputs, set(constants))
-    for weight in weights:
-        if weight.parts[0] in constants:
-            was_variable = f"{weight.parts[0]}/read" in flow
-            weight.required = was_variable or (frozen and weight.role == "kernel")
+    for weight in (weight for weight in weights if weight.parts[0] in constants):
+        weight.required = _was_variable(flow, weight.parts[0]) or (
+            frozen and weight.role == "kernel"
+        )
     return sorted(weights, key=lambda weight: weight.position), constants
+
+
+def _was_variable(flow: Flow, constant: str) -> bool:
+    """Freezing a graph leaves the op that read the variable."""
+    return any(node.name.startswith(f"{constant}/read") for node in flow.children(flow[constant]))
+
+
+def _float_constants(flow: Flow, nodes: list[Node]) -> dict[str, Array]:
+    found = {}
+    for node in nodes:
+        value = flow.constant(node.output) if node.op == "Const" and flow.fetchable(node) else None
+        if value is None or value.dtype.kind != "f":
+            continue
+        if value.ndim or _was_variable(flow, node.name):
+            found[node.name] = value
+    return found
+
+
+def _joined(flow: Flow, name: str, parts: list[str], values: Mapping[str, Array]) -> Weight:
+    parts = sorted(parts, key=part_number)
+    shapes = [values[part].shape if part in values else flow[part].declared_shape for part in parts]
+    shape, axis = list(shapes[0]), _partition_axis(flow, parts, shapes)
+    if len(parts) > 1:
+        shape[axis] = sum(each[axis] for each in shapes)
+    return Weight(name, tuple(shape), parts, axis)
 
 
 def _partition_axis(flow: Flow, parts: list[str], shapes: list[tuple[int, ...]]) -> int:
@@ -115,72 +128,87 @@ def describe(
         weight.position = min((flow.position[use.name] for use in weight.uses), default=len(live))
 
     # A constant matrix beside real variables is fixed arithmetic, and no landmark for pairing.
-    fixed = set(constants) if any(flow[p].op != "Const" for w in weights for p in w.parts) else ()
-    anchors: dict[str, list[Weight]] = defaultdict(list)
+    has_variables = any(flow[part].op != "Const" for weight in weights for part in weight.parts)
+    fixed = set(constants) if has_variables else set()
+    anchors = [weight for weight in weights if weight.anchor and weight.parts[0] not in fixed]
+    neighbourhood = _Neighbourhood(flow, data, sources, anchors)
     for weight in weights:
-        for use in weight.uses if weight.anchor and weight.parts[0] not in fixed else ():
-            anchors[use.name].append(weight)
-    stops = anchors.keys() | sources.keys()
+        if weight.uses:
+            neighbourhood.place(weight)
 
-    def within(step: list[Node]) -> list[str]:
-        return [node.name for node in step if node.name in data]
 
-    def back(node: Node) -> list[Node]:
-        return [flow[name] for name in within(flow.parents(node))]
+class _Neighbourhood:
+    """The stretches of the data flow from one kernel or table to the next."""
 
-    def on(node: Node) -> list[Node]:
-        return [flow[name] for name in within(flow.children(node))]
+    def __init__(
+        self, flow: Flow, data: set[str], sources: dict[str, str], anchors: list[Weight]
+    ) -> None:
+        self.flow, self.data, self.sources = flow, data, sources
+        self.anchors: dict[str, list[Weight]] = {}  # by the op that uses them
+        for weight in anchors:
+            for use in weight.uses:
+                self.anchors.setdefault(use.name, []).append(weight)
+        self.stops = self.anchors.keys() | sources.keys()
+        self.depths: dict[str, int] = {}
+        for node in flow.in_order(data):
+            before = [self.depths.get(parent.name, 0) for parent in flow.parents(node)]
+            self.depths[node.name] = max(before, default=0) + (node.name in self.anchors)
 
-    depths: dict[str, int] = {}
-    for node in flow.in_order(data):
-        before = max((depths.get(parent.name, 0) for parent in flow.parents(node)), default=0)
-        depths[node.name] = before + (node.name in anchors)
-    for weight in (weight for weight in weights if weight.uses):
-        first = weight.uses[0]
-        above = [node.name for node in flow.walk(within(flow.parents(first)), back, stops)]
-        parents = {other.name for name in above for other in anchors.get(name, ())}
-        weight.parents = frozenset(parents | {sources[n] for n in above if n in sources})
-        weight.parents -= {weight.name}
-        weight.depth = depths.get(first.name, 0)
-        if weight.anchor:
-            below = list(flow.walk(within(flow.children(first)), on, stops))
-            sizes = {w: math.prod(w.shape) for node in below for w in anchors.get(node.name, ())}
-            weight.children = tuple(sorted(sizes.values()))
-            weight.landmarks = Counter(node.op for node in below if node.op in LANDMARKS)
-            passed = {node.name for node in below if node.name not in stops}
-            for join in (node for node in below if node.op == "ConcatV2"):
-                places = [i for i, t in enumerate(join.inputs) if flow[t].name in passed]
-                weight.landmarks[f"joined at {places}"] += 1
-            weight.landmarks["reversed"] = any("Reverse" in flow[name].op for name in above)
+    def _stretch(self, use: Node, step: Callable[[Node], list[Node]]) -> list[Node]:
+        def within(node: Node) -> list[Node]:
+            return [other for other in step(node) if other.name in self.data]
+
+        return list(self.flow.walk([node.name for node in within(use)], within, self.stops))
+
+    def _anchors_in(self, nodes: list[Node]) -> set[Weight]:
+        return {weight for node in nodes for weight in self.anchors.get(node.name, ())}
+
+    def place(self, weight: Weight) -> None:
+        flow, use = self.flow, weight.uses[0]
+        above = self._stretch(use, flow.parents)
+        parents = {other.name for other in self._anchors_in(above) if other is not weight}
+        parents |= {self.sources[node.name] for node in above if node.name in self.sources}
+        weight.parents, weight.depth = frozenset(parents), self.depths.get(use.name, 0)
+        if not weight.anchor:
+            return
+        below = self._stretch(use, flow.children)
+        weight.children = tuple(sorted(math.prod(w.shape) for w in self._anchors_in(below)))
+        weight.landmarks = Counter(node.op for node in below if node.op in LANDMARKS)
+        weight.landmarks["reversed"] = any("Reverse" in node.op for node in above)
+        passed = {node.name for node in below if node.name not in self.stops}
+        for join in (node for node in below if node.op == "ConcatV2"):
+            places = [i for i, tensor in enumerate(join.inputs) if flow[tensor].name in passed]
+            weight.landmarks[f"joined at {places}"] += 1
 
 
 def _find_uses(flow: Flow, weight: Weight, live: set[str], data: set[str]) -> None:
     """Follow the weight to where it meets data. The ops on the way say what it is."""
-    queue = [(flow[part], (), False) for part in weight.parts if part in live]
-    seen, found = set(), []
-    for node, path, transposed in queue:
-        for reader, index in flow.readers(node):
-            if reader.name not in live or reader.op in CALLS or (reader, index) in seen:
+    queue: list[tuple[Node, Way]] = [(flow[part], ()) for part in weight.parts if part in live]
+    seen, ways = set(), []
+    for node, way in queue:
+        for reader, index in flow.onward(node):
+            if reader.name not in live or reader.op == "L2Loss" or (reader, index) in seen:
                 continue
             seen.add((reader, index))
-            if reader.op == "L2Loss":
-                continue
-            passes = reader.op in COPIES | RESHAPES or reader.op.endswith("Merge")
-            if reader.name in data and not passes:
-                found.append((reader, (*path, (reader, index)), transposed))
+            if reader.op in COPIES | RESHAPES or reader.op.endswith("Merge"):
+                queue.append((reader, way))
+            elif reader.name in data:
+                ways.append((*way, (reader, index)))
             else:
-                step = path if passes else (*path, (reader, index))
-                queue.append((reader, step, transposed ^ _transposes(flow, reader)))
-    if not found:
+                queue.append((reader, (*way, (reader, index))))
+    if not ways:
         return
-    roles = [_role(flow, path, len(weight.shape)) for _, path, _ in found]
+
+    # A product says most about a weight, and of two ways that say as much, the shorter.
+    roles = [_role(flow, way, len(weight.shape)) for way in ways]
     ranks = [(role not in ANCHORS, role == "other") for role in roles]
-    shortest = min(range(len(found)), key=lambda i: (ranks[i], len(found[i][1])))
-    weight.role, (use, path, transposed) = roles[shortest], found[shortest]
-    flag = ("transpose_a", "transpose_b")[path[-1][1] > 0]
-    weight.transposed = transposed ^ (flag in use.attr and use.attr[flag].b)
-    uses = {use for (use, _, _), rank in zip(found, ranks, strict=True) if rank == ranks[shortest]}
-    weight.uses = flow.in_order(node.name for node in uses)
+    best = min(range(len(ways)), key=lambda i: (ranks[i], len(ways[i])))
+    use, index = ways[best][-1]
+    turns = sum(_transposes(flow, node) for node, _ in ways[best][:-1])
+    turns += use.flag("transpose_b" if index else "transpose_a")
+    weight.role, weight.transposed = roles[best], turns % 2 == 1
+    alike = [way for way, rank in zip(ways, ranks, strict=True) if rank == ranks[best]]
+    weight.uses = flow.in_order({way[-1][0].name for way in alike})
 
 
 def _transposes(flow: Flow, node: Node) -> bool:
@@ -188,22 +216,19 @@ def _transposes(flow: Flow, node: Node) -> bool:
     return node.op == "Transpose" and (order is None or list(order) == [1, 0])
 
 
-def _role(flow: Flow, path: tuple[tuple[Node, int], ...], rank: int) -> str:
-    use, index = path[-1]
-    first, after = path[0][0], [(n.op, i) for n, i in flow.readers(use) if "_grad" not in n.name]
+def _role(flow: Flow, way: Way, rank: int) -> str:
+    use, index = way[-1]
     if use.op in PRODUCTS or (use.op in FUSED_CELLS and rank == 2):
         return "kernel"
     if use.op in LOOKUPS:
         return "table"
     if use.op in FUSED_NORMS:
         return ("other", "gamma", "beta", "mean", "variance")[index]
-    if first.op in ADDS | ROOTS and (
-        any(node.op in ROOTS for node, _ in path) or any(op in ROOTS for op, _ in after)
-    ):
+    before = [(node.op, i) for node, i in way]
+    after = [(node.op, i) for node, i in flow.readers(use) if "_grad" not in node.name]
+    if before[0][0] in ADDS | ROOTS and any(op in ROOTS for op, _ in (*before, *after)):
         return "variance"
-    if any(node.op == "Sub" and i == 1 for node, i in path) or (
-        use.op == "Mul" and after == [("Sub", 1)]
-    ):
+    if ("Sub", 1) in before or (use.op == "Mul" and after == [("Sub", 1)]):
         return "mean"
     if use.op == "Mul":
         return "gamma"
@@ -220,15 +245,11 @@ def root_near(flow: Flow, use: Node) -> Node | None:
     """The square root of a normalisation, if `use` is part of one."""
     level = [use]
     for _ in range(4):
-        level = [
-            flow.origin(parent.output, COPIES | RESHAPES)
-            for node in level
-            if node.op not in PRODUCTS | LOOKUPS | ACTIVATIONS
-            and (node is use or node.op not in ADDS)
-            for parent in flow.parents(node)
-        ]
+        parents = [parent for node in level for parent in flow.parents(node)]
+        level = [flow.origin(parent.output, COPIES | RESHAPES) for parent in parents]
         if root := next((node for node in level if _is_root(flow, node)), None):
             return root
+        level = [node for node in level if node.op not in PRODUCTS | LOOKUPS | ACTIVATIONS | ADDS]
     return None
 
 

@@ -33,6 +33,7 @@ FORWARD: list[Callable[[Divergence], Finding | None]] = [
     values.dropout,
     operations.resize,
     operations.norm_axes,
+    operations.where_with_a_vector,
     operations.skip_connection,
     values.attention_mask,
     values.shifted_channels,

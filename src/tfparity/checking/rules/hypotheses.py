@@ -14,7 +14,7 @@ from tfparity.checking.rules.functions import candidates, name_of
 from tfparity.checking.tracing import Call
 from tfparity.tf1.weights import FUSED_NORMS
 
-CHOICES = {
+CHOICES: dict[str, list[Any]] = {
     "padding": ["same", "valid", "causal"],
     "merge_mode": ["concat", "sum", "mul", "ave"],
     "interpolation": ["nearest", "bilinear", "bicubic"],

@@ -72,7 +72,8 @@ def resize(d: Divergence) -> Finding | None:
 
 def _axes(side: Frontier, node: Node) -> list[int]:
     rank = side[node.inputs[0]].ndim
-    return sorted(int(axis) % rank for axis in np.ravel(side.flow.constant(node.inputs[1])))
+    axes = side.flow.constant(node.inputs[1])
+    return [] if axes is None else sorted(int(axis) % rank for axis in axes.flat)
 
 
 def norm_axes(d: Divergence) -> Finding | None:
@@ -82,7 +83,7 @@ def norm_axes(d: Divergence) -> Finding | None:
     if not (ours and theirs and any(node.op in ROOTS for node in d.tf1.ops)):
         return None
     wanted, given = _axes(d.tf1, ours), _axes(d.port, theirs)
-    if wanted == given:
+    if wanted == given or not (wanted and given):
         return None
     cause = f"TF1 normalizes over the axes {wanted}, LAYER over {given}"
     if wanted == list(range(1, d.tf1[ours.inputs[0]].ndim)):
@@ -124,13 +125,20 @@ def skip_connection(d: Divergence) -> Finding | None:
     return None
 
 
+def where_with_a_vector(d: Divergence) -> Finding | None:
+    for ours, theirs in itertools.product(d.tf1.telling(3), d.port.telling(3)):
+        if (ours.op, theirs.op) != ("Select", "SelectV2") or theirs.caller:
+            continue
+        if d.port[theirs.inputs[0]].ndim == 1 < d.port[theirs.output].ndim:
+            cause = "TF1's `where` picks rows by a vector condition, LAYER's picks columns"
+            fix = "add an axis to the condition"
+            return at_call(d, d.call_of(theirs), cause, fix, "where-with-a-vector", ours.name)
+    return None
+
+
 def other_operation(d: Divergence) -> Finding | None:
     for ours, theirs in itertools.product(d.tf1.telling(1), d.port.telling(2)):
         first = theirs is d.port.telling(1)[0]
-        if (ours.op, theirs.op) == ("Select", "SelectV2"):
-            cause = "TF1's `where` picks rows by a vector condition, LAYER's picks columns"
-            fix = "add an axis to the condition"
-            return at_call(d, d.call_of(theirs), cause, fix, "where-with-a-vector")
         operands = [*map(d.tf1.flow.scalar, ours.inputs), *map(d.port.flow.scalar, theirs.inputs)]
         if any(operand is not None for operand in operands):
             continue  # a factor or an offset, which another rule measures

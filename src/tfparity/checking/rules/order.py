@@ -16,7 +16,8 @@ def rearranged(d: Divergence) -> Finding | None:
     tf1, port = d.tf1.flow, d.port.flow
     # The ops that set an order say the most, and after them the latest values.
     setters = ("ConcatV2", "Transpose")
-    after = sorted(d.tf1.after[::-1], key=lambda t: tf1.origin(t, MOVES).op not in setters)
+    after = d.tf1.after[::-1]
+    after.sort(key=lambda tensor: tf1.origin(tensor, MOVES).op not in setters)
     for ours, theirs in itertools.product(after, [*reversed(d.port.after), *d.port.before]):
         if _is_shuffle(d.tf1[ours], d.port[theirs]):
             return _moved_by_tf1(d, tf1.origin(ours, MOVES), theirs)

@@ -103,7 +103,7 @@ def _differing_settings(evidence: Evidence) -> dict[str, tuple[Any, Any]]:
     optimizers, main = evidence.optimizers, evidence.main
     wanted = {**IMPLIED.get(main.optimizer, {}), **main.flags, **optimizers.settings}
     wanted.pop("learning_rate", None)
-    given = {name: getattr(optimizers.optimizer, name, None) for name in wanted}
+    given: dict[str, Any] = {name: getattr(optimizers.optimizer, name, None) for name in wanted}
     return {
         name: (value, given[name])
         for name, value in wanted.items()
