@@ -92,6 +92,11 @@ def test_an_op_that_only_hands_a_value_on_is_run(tmp_path, op):
     assert check_output(path).equivalent
 
 
+def test_sampling_from_the_prediction_is_left_out(tmp_path):
+    path = samples.frozen(tmp_path / "graph.pb", lambda y: tf.random.categorical(y, 1))
+    assert tfparity.check(path, samples.frozen_port).equivalent
+
+
 def test_ops_off_the_way_and_the_graphs_own_restore_never_run(tmp_path):
     mark = tmp_path / "mark"
 

@@ -119,6 +119,7 @@ def refusals_after(graph_def: Any, refused: Mapping[str, str], names: Container[
         for node in graph_def.node
         if node.name in refused
         and _gives_tensors(node.op)
+        and node.op != "Multinomial"  # like an arg-max, it only picks from a finished prediction
         and any(node_name(tensor) in names for tensor in node.input)
     ]
     return list(dict.fromkeys(refused[name] for name in stopped))
