@@ -196,3 +196,42 @@ def test_nan_in_the_port_is_a_difference(where):
     root = layers.Lambda(lambda x: x + keras.ops.sqrt(x if where == "output" else 0 * x))
     finding = first_finding(checked(classifier, compiled(network(root))))
     assert finding.stage == ("forward" if where == "output" else "gradients")
+
+
+@pytest.mark.parametrize(("void", "status"), [(255, 0), (None, 1)])
+def test_a_label_that_tf1_leaves_out(void, status):
+    def graph():
+        labels = data(name="y", dtype=tf.int32)
+        valid = tf.not_equal(labels, 255)
+        kept = tf.boolean_mask(labels, valid), tf.boolean_mask(logits(), valid)
+        descend(tf.losses.sparse_softmax_cross_entropy(*kept))
+
+    loss = keras.losses.SparseCategoricalCrossentropy(True, void)
+    report = checked(graph, compiled(network(), loss=loss))
+    assert report.status == status, report
+    assert all("255 in y:0" in finding.cause for finding in report.findings)
+
+
+def test_a_missing_number_that_tf1_fills_in():
+    def graph():
+        x = data(4)
+        dense(tf.tanh(dense(tf.where(tf.is_nan(x), tf.zeros_like(x), x), 6)), 3)
+
+    assert "nan in x:0" in first_finding(checked(graph, network())).cause
+
+
+def test_a_mask_on_steps_of_zeros_that_tf1_does_not_have():
+    def graph():
+        dense(tf.reduce_mean(data(6, 4), 1), 3)
+
+    port = keras.Sequential([layers.Masking(), layers.GlobalAveragePooling1D(), layers.Dense(3)])
+    assert first_finding(checked(graph, port)).stage == "forward"
+
+
+@pytest.mark.parametrize(("threshold", "status"), [(0.3, 0), (0.3001, 1)])
+def test_a_threshold_that_no_value_falls_near(threshold, status):
+    def graph():
+        tf.cast(tf.sigmoid(logits()) > 0.3, tf.float32)
+
+    decide = layers.Lambda(lambda p: keras.ops.cast(p > threshold, "float32"))
+    assert checked(graph, keras.Sequential([network(last="sigmoid"), decide])).status == status

@@ -114,3 +114,23 @@ def test_placeholders_without_a_shape(reshaped):
     total = layers.Lambda(lambda x: x[:, :4] + x[:, 4:])
     report = checked(graph, keras.Sequential([total, layers.Dense(3)]) if reshaped else Line())
     assert report.equivalent, report
+
+
+def test_a_loss_scale_that_is_taken_off_the_gradients_again():
+    def graph():
+        optimizer = tf.train.GradientDescentOptimizer(0.1)
+        pairs = optimizer.compute_gradients(entropy(logits()) * 128)
+        optimizer.apply_gradients([(gradient / 128, weight) for gradient, weight in pairs])
+
+    report = checked(graph, compiled(network()))
+    assert report.equivalent, report
+
+
+def test_labels_for_each_step_of_any_length():
+    def graph():
+        labels = tf.reshape(data(None, name="y", dtype=tf.int32), [-1])
+        flat = dense(tf.reshape(data(None, 4), [-1, 4]), 3)
+        descend(tf.losses.sparse_softmax_cross_entropy(labels, flat))
+
+    report = checked(graph, compiled(keras.Sequential([layers.Dense(3)])))
+    assert report.equivalent, report

@@ -34,6 +34,7 @@ class Batch:
     labels: list[Array]
     seed: int
     lengths: Array | None = None
+    special: str = ""  # an unusual value that it holds, which TF1 itself may refuse
 
 
 class Generator:

@@ -6,6 +6,7 @@ from tfparity.checking.report import Finding, Stage
 from tfparity.checking.rules.evidence import Evidence
 from tfparity.checking.rules.state import needless_averages
 from tfparity.checking.rules.update import unseen_setting
+from tfparity.checking.specials import with_special
 from tfparity.checking.stepping import Step
 
 
@@ -14,7 +15,7 @@ def explain_training(evidence: Evidence) -> None:
     # Each of these stages feeds the next, so only the first to differ is a finding.
     first = None
     if step := evidence.first_failure("forward") or evidence.first_failure("loss"):
-        first = _explain_values(evidence, step)
+        first = with_special(_explain_values(evidence, step), step.batch)
     elif step := evidence.first_failure("gradients"):
         first = rules.explain("gradients", evidence, step)
     findings = [first] if first else []

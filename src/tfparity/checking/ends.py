@@ -110,9 +110,12 @@ def _require_nothing_refused_after(sides: Sides, outputs: list[str]) -> None:
     training = [*labels, *(name for name in program.flow.nodes if name.startswith(scopes))]
     training += [sides.loss] if sides.loss else []
     after = program.flow.downstream(outputs) - program.flow.downstream(training)
-    if reasons := safety.refusals_after(program.model.graph_def, program.refused, after):
+    for reason in safety.refusals_after(program.model.graph_def, program.refused, after):
+        if "random numbers" in reason:  # sampling, or a sampled loss: no part of the network
+            sides.guess(f"what follows the output is not compared: it needs {reason}")
+            continue
         raise InputError(
-            f"TF1 goes on after {', '.join(outputs)} with {reasons[0]}. "
+            f"TF1 goes on after {', '.join(outputs)} with {reason}. "
             f"To check up to there, pass --output {' --output '.join(outputs)}"
         )
 

@@ -13,6 +13,7 @@ from tfparity.checking.report import Finding
 from tfparity.checking.rules.weights import unpaired, unseen_epsilons
 from tfparity.checking.search import settle_pairing
 from tfparity.checking.sides import Sides
+from tfparity.checking.specials import with_special
 from tfparity.checking.tally import Tally
 from tfparity.checking.trials import (
     Failure,
@@ -49,7 +50,8 @@ def check_forward(sides: Sides) -> bool:
     _note_coverage(sides, outcome)
     if outcome.failure:
         return _explain(sides, outcome.failure, unpaired_weights)
-    report.findings += [*unpaired_weights, *unseen_epsilons(sides), *unseen_cell_clips(sides)]
+    report.findings += [*unpaired_weights, *outcome.crashes[:1]]
+    report.findings += [*unseen_epsilons(sides), *unseen_cell_clips(sides)]
     if not report.findings:
         tally.withhold_if_blurred()
         for tensor in outcome.unresponsive:
@@ -86,7 +88,7 @@ def _explain(sides: Sides, first: Failure, unpaired_weights: list[Finding]) -> b
             report.layers = outline(sides, divergence.matching, finding)
         if unpaired_weights and _meets_unpaired_weight(sides, divergence, finding):
             break
-        report.findings.append(finding)
+        report.findings.append(with_special(finding, failure.batch))
         if repair is None or unpaired_weights or repairs == REPAIRS:
             break
         del divergence

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfparity.checking.batches import Batch
 from tfparity.checking.diagnosis import explain_training
 from tfparity.checking.judging import NOISY, judged_step
 from tfparity.checking.masks import share_masks
 from tfparity.checking.optimizers import Optimizers
+from tfparity.checking.port import PortError
 from tfparity.checking.report import STAGES, Stage
 from tfparity.checking.rules.evidence import Evidence
 from tfparity.checking.rules.sparse import crash_on_repeats
 from tfparity.checking.sides import Sides, keep
+from tfparity.checking.specials import port_fails, special_labels
 from tfparity.checking.stepping import Step, Stepper
 from tfparity.checking.tally import Tally
 from tfparity.checking.training_setup import prepare_training
@@ -29,7 +32,7 @@ class Run:
 
     name: str
     state: State
-    steps: list[tuple[str, float]]  # the style of each batch, and a factor on its gradients
+    steps: list[tuple[Batch, float]]  # each with a factor on its gradients
 
 
 def check_training(sides: Sides, *, forward_agrees: bool) -> Optimizers | None:
@@ -104,31 +107,41 @@ def _runs(optimizers: Optimizers) -> Iterator[Run]:
     steps = [("normal", 1e-4), ("outliers", 1e-2), ("uniform", 1.0), ("normal", 1e6)]
     if sides.large:
         steps = [("normal", 1e-4), ("uniform", 1.0), ("outliers", 1e6)]
-    yield Run(FRESH, optimizers.start_fresh(changed | zeroed), steps)
+    batches = [(sides.batch(i, style), scale) for i, (style, scale) in enumerate(steps)]
+    yield Run(FRESH, optimizers.start_fresh(changed | zeroed), batches)
 
     count = sides.options.steps or (1 if sides.large else 3)
-    yield Run(SAVED, optimizers.resume(sides.state), [("uniform", 1.0)] * count)
+    batches = [(sides.batch(len(steps) + i, "uniform"), 1.0) for i in range(count)]
+    yield Run(SAVED, optimizers.resume(sides.state), batches)
 
-    schedule = optimizers.schedule
+    if batches := [(batch, 1.0) for batch in special_labels(sides)]:
+        yield Run(FRESH, optimizers.start_fresh(changed), batches)
+
+    schedule, batches = optimizers.schedule, [(sides.batch(i), 1.0) for i in range(2)]
     if (change := schedule.steepest_change) is not None:
-        yield Run(LATER, optimizers.start_fresh(changed, change), [("normal", 1.0)] * 2)
+        yield Run(LATER, optimizers.start_fresh(changed, change), batches)
     for step in schedule.steps_to_take():
-        yield Run(LATER, optimizers.start_fresh(changed, step), [("normal", 1.0)])
+        yield Run(LATER, optimizers.start_fresh(changed, step), batches[:1])
 
 
 def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
     sides, stepper = optimizers.sides, optimizers.stepper
     paired = [part for link in sides.links for part in link.parts]
     confirmed: set[Stage] = set()
-    number = 0
     for run in _runs(optimizers):
         state, taken = run.state, 0
-        for i, (style, scale) in enumerate(run.steps):
-            batch = sides.batch(i if run.name == SAVED else number, style)
-            number += 1
+        for batch, scale in run.steps:
             # A fault before the update makes the later stages differ too, however often they run.
             doubted = set(NOISY) - confirmed if confirmed <= {"update", "state"} else set()
-            step = judged_step(stepper, batch, state, scale, doubted)
+            try:
+                step = judged_step(stepper, batch, state, scale, doubted)
+            except InputError as error:
+                if not batch.special:
+                    raise
+                if isinstance(error, PortError) and not confirmed:
+                    sides.report.findings.append(port_fails("loss", batch, error))
+                    break
+                continue
             if step is None:
                 continue
             taken += 1
@@ -144,5 +157,5 @@ def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
                 step.forget_arrays()
             confirmed |= failing
             yield run.name, step
-        if not taken:
+        if not taken and not run.steps[0][0].special:
             raise InputError(f"TF1 gives NaN {run.name}: pass real batches with --data")

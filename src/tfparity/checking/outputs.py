@@ -1,42 +1,60 @@
 """The tensors by which the forward stage is judged."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Result, Trace
-from tfparity.tf1.flow import COPIES, RESHAPES, Array
+from tfparity.tf1.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.tf1.predictions import HEADS
 
 MASKED = -1e3  # a logit this far below the largest has no weight, however far below it is
+DECISIONS = ("Greater", "GreaterEqual", "Less", "LessEqual")
+
+
+class Compared(NamedTuple):
+    tensor: str
+    reader: str | None = None  # the op that hides it
+    threshold: float = 0.0
+
+    def of(self, values: Mapping[str, Array] | Result) -> Array:
+        value = values[self.tensor]
+        if self.reader in ("Softmax", "LogSoftmax"):  # these do not see a shift of all logits
+            return np.asarray(np.maximum(value - value.max(-1, keepdims=True), MASKED))
+        return value - self.threshold if self.threshold else value
 
 
 class Outputs:
-    """A saturated softmax or sigmoid hides its logits, so they are compared too."""
+    """A saturated softmax or a threshold hides what it is given, so that is compared too."""
 
     def __init__(self, sides: Sides, trace: Trace) -> None:
         flow = sides.program.flow
-        self.fetches, self._ported = list(sides.outputs), list(trace.outputs)
-        self._heads: list[str | None] = [None] * len(self.fetches)
+        self._tf1, self._port = (
+            list(map(Compared, sides.outputs)),
+            list(map(Compared, trace.outputs)),
+        )
         for tensor, ported in zip(sides.outputs, trace.outputs, strict=True):
-            ours = flow.origin(tensor, COPIES | RESHAPES)
-            theirs = trace.flow.origin(ported, COPIES | RESHAPES)
-            same_head = ours.op == theirs.op and ours.op in HEADS
-            if same_head and flow.fetchable(ours) and not theirs.caller:
-                self.fetches.append(ours.inputs[0])
-                self._ported.append(theirs.inputs[0])
-                self._heads.append(ours.op)
+            ours = _hidden(flow, flow.origin(tensor, COPIES | RESHAPES))
+            theirs = _hidden(trace.flow, trace.flow.origin(ported, COPIES | RESHAPES))
+            if ours and theirs and ours.reader == theirs.reader:
+                self._tf1.append(ours)
+                self._port.append(theirs)
+        self.fetches = [compared.tensor for compared in self._tf1]
 
     def of_tf1(self, values: Mapping[str, Array]) -> list[Array]:
-        return list(map(_comparable, (values[name] for name in self.fetches), self._heads))
+        return [compared.of(values) for compared in self._tf1]
 
     def of_port(self, result: Result) -> list[Array]:
-        return list(map(_comparable, (result[name] for name in self._ported), self._heads))
+        return [compared.of(result) for compared in self._port]
 
 
-def _comparable(values: Array, head: str | None) -> Array:
-    if head in (None, "Sigmoid"):
-        return values
-    # A softmax does not see a shift of all its logits.
-    return np.asarray(np.maximum(values - values.max(-1, keepdims=True), MASKED))
+def _hidden(flow: Flow, last: Node) -> Compared | None:
+    if not flow.fetchable(last):
+        return None
+    if last.op in HEADS:
+        return Compared(last.inputs[0], last.op)
+    if last.op in DECISIONS and (threshold := flow.scalar(last.inputs[1])) is not None:
+        return Compared(last.inputs[0], last.op, threshold)
+    return None

@@ -22,6 +22,10 @@ LIBRARIES = (sysconfig.get_path("stdlib"), str(HERE.parent / "compat"), "<")
 FRAMEWORK = re.compile(r"[/\\](keras[/\\]src|tensorflow[/\\]python|optree)[/\\]")
 
 
+class PortError(InputError):
+    """The user's code raised an exception."""
+
+
 def _is_library(file: str) -> bool:
     installed = "site-packages" in file and not file.startswith(LIBRARIES[1])
     return bool(FRAMEWORK.search(file)) or (file.startswith(LIBRARIES) and not installed)
@@ -52,7 +56,7 @@ def users_code(doing: str) -> Iterator[None]:
                 where = f" at {file}:{trace.tb_lineno}"
             trace = trace.tb_next
         text = re.sub(r"\x1b\[\d+m", "", str(error)).strip()[:1500]
-        raise InputError(f"{doing} raised {type(error).__name__}{where}: {text}") from error
+        raise PortError(f"{doing} raised {type(error).__name__}{where}: {text}") from error
 
 
 def find_builder(port: Any) -> Callable[[], Any]:

@@ -40,7 +40,7 @@ def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
     return math.prod(a) == math.prod(b) and (flat or same)
 
 
-def _readers(program: Program, tensor: str) -> list[tuple[Node, int]]:
+def readers_of(program: Program, tensor: str) -> list[tuple[Node, int]]:
     """The first ops that do more with the values than move them about."""
     flow = program.flow
     start = flow[tensor]
@@ -73,7 +73,7 @@ def _id_limit(program: Program, readers: list[tuple[Node, int]]) -> int | None:
 
 def describe_input(program: Program, tensor: str) -> Source:
     flow, dtype, shape = program.flow, program.dtype(tensor), program.shape(tensor)
-    readers = _readers(program, tensor)
+    readers = readers_of(program, tensor)
     limit = _id_limit(program, readers)
     casts = [n for n in flow.children(flow[tensor]) if n.op == "Cast" and not n.caller]
     whole = dtype.is_integer or any(program.dtype(cast.output).is_integer for cast in casts)
@@ -116,7 +116,7 @@ def describe_labels(
 ) -> Source:
     """`output` is the shape of the prediction for one batch."""
     flow, dtype, shape = program.flow, program.dtype(tensor), program.shape(tensor)
-    readers = _readers(program, tensor)
+    readers = readers_of(program, tensor)
     limit = _id_limit(program, readers)
     judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
     near = {other.op for node in judged for other in flow.nearby(node, flow.parents, 12)}

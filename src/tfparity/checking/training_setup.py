@@ -1,5 +1,6 @@
 """Find what a training step must be fed, and trace the port's `train_step`."""
 
+import re
 from typing import Any
 
 import keras
@@ -11,6 +12,8 @@ from tfparity.checking.sides import Sides
 from tfparity.checking.tracing import Trace
 from tfparity.errors import InputError
 from tfparity.tf1.endpoints import placeholders, refusals, sets_dropout
+from tfparity.tf1.program import Program
+from tfparity.tf1.training import Training
 
 
 def prepare_training(sides: Sides) -> Trace:
@@ -54,36 +57,42 @@ def _bind_inputs(sides: Sides) -> None:
 
 
 def _bind_labels(sides: Sides, loss: str) -> None:
-    program, batch = sides.program, sides.batch(0)
-    tensors = [
-        t for t in sides.ends.labels if t not in (*sides.ends.inputs, *sides.training_inputs)
-    ]
-    values = sides.run_tf1(sides.outputs, batch, sides.state, training=False)
+    program, inferred = sides.program, sides.options.labels is None
+    inputs = (*sides.ends.inputs, *sides.training_inputs)
+    tensors = [tensor for tensor in sides.ends.labels if tensor not in inputs]
     one_each = len(tensors) == len(sides.outputs) > 1
-    if one_each and sides.options.labels is None:
+    if inferred and one_each:
         tensors = [_label_for(sides, output, tensors) for output in sides.outputs]
-    elif sides.options.labels is None:
-        tensors.sort(
-            key=lambda t: (
-                program.dtype(t).is_floating and any(w in t.lower() for w in ("weight", "mask"))
-            )
-        )
-    if len(set(tensors)) > max(len(sides.outputs), 2) or len(set(tensors)) < len(tensors):
+    elif inferred:
+        tensors.sort(key=lambda tensor: _is_sample_weight(program, tensor))
+    if not len(tensors) == len(set(tensors)) <= max(len(sides.outputs), 2):
         raise InputError(f"the loss reads {', '.join(tensors)}: name the labels with --labels")
+    shapes = _output_shapes(sides)
     sides.generator.labels = [
         sources.describe_labels(
-            program,
-            tensor,
-            loss,
-            values[sides.outputs[i * one_each]].shape,
-            first=one_each or not i,
+            program, tensor, loss, shapes[i if one_each else 0], first=one_each or i == 0
         )
         for i, tensor in enumerate(tensors)
     ]
-    if sides.options.labels is None:
-        sides.guess(
-            f"--labels {' --labels '.join(tensors) or f'{sides.ends.inputs[0]} (the input)'}"
-        )
+    if inferred:
+        names = tensors or [f"{sides.ends.inputs[0]} (the input)"]
+        sides.guess(f"--labels {' --labels '.join(names)}")
+
+
+def _is_sample_weight(program: Program, tensor: str) -> bool:
+    return bool(program.dtype(tensor).is_floating and re.search("(?i)weight|mask", tensor))
+
+
+def _output_shapes(sides: Sides) -> list[tuple[int, ...]]:
+    """TF1's, unless it has merged rows and steps for its loss where the port has not."""
+    batch = sides.batch(0)
+    tf1 = sides.run_tf1(sides.outputs, batch, sides.state, training=False)
+    port = sides.run_port(sides.trace, batch, sides.state)
+    shapes = []
+    for ours, theirs in zip(sides.outputs, sides.trace.outputs, strict=True):
+        has_rows = tf1[ours].shape[:1] == batch.inputs[0].shape[:1]
+        shapes.append(tf1[ours].shape if has_rows else port[theirs].shape)
+    return shapes
 
 
 def _label_for(sides: Sides, output: str, labels: list[str]) -> str:
@@ -131,35 +140,33 @@ def _suggestion(sides: Sides, tensor: str) -> str:
 
 def _decide_on_loose_updates(sides: Sides) -> None:
     """A script may run UPDATE_OPS beside its train op, or forget to. The statistics tell."""
-    training, program = sides.training, sides.program
+    training, program, state = sides.training, sides.program, sides.state
     if not training or not training.loose_updates:
         return
-    flow = program.flow
-    reads = set(placeholders(program, [str(sides.loss)])[0])
-    training.loose_updates = [
-        n for n in training.loose_updates if set(placeholders(program, [n])[0]) <= reads
+    data = set(placeholders(program, [str(sides.loss)])[0])
+    others = [
+        tensor for tensor in placeholders(program, training.loose_updates)[0] if tensor not in data
     ]
-    moving = {
-        v for name in flow.needed(training.loose_updates) for v in program.written_by(flow[name])
-    }
-    state = sides.state
+    of_other_networks = {node.name for node in program.flow.walk(others, program.flow.dependants)}
+    training.loose_updates = [n for n in training.loose_updates if n not in of_other_networks]
+    moving = program.written_when(training.loose_updates)
     untouched = all(np.isin(state[name], (0, 1)).all() for name in moving)
-    own = [
-        *training.counters,
-        *(slot for each in training.variables.values() for slot in each.slots),
-    ]
-    starts = program.initial_values(
-        [*own[:4], *(n for n in training.variables if state[n].ndim < 2)]
-    )
-    has_trained = any(
-        not np.ptp(start) and not np.array_equal(start, state.get(name, start))
-        for name, start in starts.items()
-    )
-    if untouched and has_trained:
+    if untouched and _has_trained(sides, training):
         training.loose_updates = []
         sides.guess("TF1 never ran UPDATE_OPS: its moving statistics are at their initial values")
     else:
         sides.guess("TF1 ran UPDATE_OPS beside its train op, which does not depend on them")
+
+
+def _has_trained(sides: Sides, training: Training) -> bool:
+    """Whether a counter, a slot or a bias has left the constant that it started from."""
+    slots = [slot for each in training.variables.values() for slot in each.slots]
+    biases = [name for name in training.variables if sides.state[name].ndim < 2]
+    starts = sides.program.initial_values([*training.counters, *slots[:4], *biases])
+    return any(
+        not np.ptp(start) and not np.array_equal(start, sides.state.get(name, start))
+        for name, start in starts.items()
+    )
 
 
 def _trace(sides: Sides) -> Trace:

@@ -19,7 +19,10 @@ from tfparity.checking.measure import (
     noise_floor,
 )
 from tfparity.checking.outputs import Outputs
+from tfparity.checking.port import PortError
+from tfparity.checking.report import Finding
 from tfparity.checking.sides import Sides
+from tfparity.checking.specials import port_fails, special_inputs
 from tfparity.errors import InputError
 from tfparity.tf1.flow import Array
 from tfparity.tf1.program import State, TooSlowError
@@ -38,6 +41,7 @@ class Failure:
 class Outcome:
     measures: list[list[Measure]] = field(default_factory=list)  # by batch, then by output
     failure: Failure | None = None  # the batch that shows a fault most clearly
+    crashes: list[Finding] = field(default_factory=list)  # of the port, on special batches
     unresponsive: list[str] = field(default_factory=list)  # outputs that no input moved
     sizes: str = ""  # what was covered, where the graph leaves a size open
 
@@ -55,8 +59,18 @@ def trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
 def compare_outputs(sides: Sides) -> Outcome:
     judge, outcome = _Judge(sides), Outcome()
     at_bounds = trials_at_bounds(sides, sides.batch(0), sides.revealing_state())
-    for batch, state in chain(trials(sides), at_bounds):
-        measures = judge.measure(batch, state)
+    specials = ((batch, sides.revealing_state()) for batch in special_inputs(sides))
+    for batch, state in chain(trials(sides), at_bounds, specials):
+        if batch.special and outcome.failure:
+            break
+        try:
+            measures = judge.measure(batch, state)
+        except InputError as error:
+            if not batch.special or isinstance(error, TooSlowError):
+                raise
+            if isinstance(error, PortError):
+                outcome.crashes.append(port_fails("forward", batch, error))
+            continue
         if measures is None:
             continue
         if not _pass(measures) and outcome.failure is None:

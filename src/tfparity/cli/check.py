@@ -1,10 +1,7 @@
 """Check that a Keras 3 port computes and trains as a TF1 model does."""
 
 import ast
-import traceback
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,16 +94,3 @@ def outcome(report: "Report", arguments: Namespace, status: int) -> Outcome:
 
         plot_errors(report, arguments.plot)
     return Outcome(report.to_json(), check_view(report), status)
-
-
-@contextmanager
-def never_a_verdict() -> Iterator[None]:
-    """Python exits with 1 on an exception, and here 1 means that the models differ."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        last = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(last.filename).name}:{last.lineno}"
-        raise InputError(f"unexpected {type(error).__name__} at {place}: {error}") from error

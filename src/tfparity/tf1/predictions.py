@@ -64,10 +64,11 @@ def _unsigned_outputs(
     ends.sort(key=lambda t: (flow.origin(t).op not in HEADS, -flow.position[flow[t].name]))
     heads = [t for t in ends if flow.origin(t, COPIES | RESHAPES).op in HEADS]
     found = [*heads, *scored] or ends
-    # An end is no leftover if it follows from what the loss judges, or has a kernel of its own.
+    # An end is no leftover if it follows from one of those, or has a kernel of its own.
     covered = flow.upstream(found)
     others = [weight for weight in kernels if covered.isdisjoint(weight.parts)]
-    telling = flow.downstream([*scored, *(use.name for weight in others for use in weight.uses)])
+    own_uses = [use.name for weight in others for use in weight.uses]
+    telling = flow.downstream([*heads, *scored, *own_uses])
     return [*found, *(t for t in ends if node_name(t) in telling)]
 
 

@@ -109,6 +109,7 @@ def _training(program: Program, loss: str | None, scopes: tuple[str, ...]) -> Tr
     forward = flow.upstream([loss]) if loss else set()
     averages = set(shadows(program.model.values).values())
     variables = _trained_variables(program, scopes, forward, averages)
+    loss = _without_loss_scale(flow, loss, variables) if loss else None
     targets = _targets(program, variables)
     runs = flow.in_order(flow.needed(targets))
 
@@ -160,6 +161,27 @@ def _trained_variables(
             optimizer, settings, flags = _optimizer(program, write, slots)
             variables[name] = Trained(*gradient, slots, optimizer, settings, flags, write)
     return variables
+
+
+def _without_loss_scale(flow: Flow, loss: str, variables: dict[str, Trained]) -> str:
+    """Undo a factor on the loss that is taken off every gradient again, as for float16."""
+    factors = [flow.scalar(tensor) for tensor in flow[loss].inputs]
+    scale = next((factor for factor in factors if factor), None)
+    if flow[loss].op != "Mul" or scale is None or None not in factors:
+        return loss
+    undoing = {("RealDiv", scale), ("Mul", 1 / scale)}
+    unscaled = {
+        name: reader.output
+        for name, trained in variables.items()
+        for reader in flow.children(flow[trained.gradient])
+        if trained.gradient in reader.inputs
+        and any((reader.op, flow.scalar(tensor)) in undoing for tensor in reader.inputs)
+    }
+    if unscaled.keys() != variables.keys():
+        return loss
+    for name, gradient in unscaled.items():
+        variables[name].gradient = gradient
+    return flow[loss].inputs[factors.index(None)]
 
 
 def _targets(program: Program, variables: dict[str, Trained]) -> list[str]:
@@ -215,6 +237,8 @@ def _optimizer(
     name, flags = match[1].removeprefix("Centered"), {}
     if name == "Momentum":
         flags["nesterov"] = write.flag("use_nesterov")
+    if name == "Adam" and write.flag("use_nesterov"):
+        name = "Adam with Nesterov momentum"
     if name == "RMSProp":
         flags["centered"] = "Centered" in write.op
     return name, settings, flags

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tfparity.tf1.files import PART, part_number
+from tfparity.tf1.checkpoints import PART, part_number
 from tfparity.tf1.flow import ADDS, COPIES, RESHAPES, VARIABLES, Array, Flow, Node, ops
 
 PRODUCTS = ops(

@@ -102,7 +102,9 @@ def explain(stage: Stage, evidence: Evidence, step: Step) -> Finding:
 def _first(rules: Iterable[Callable[..., Any]], *evidence: Any) -> Any:
     for rule in rules:
         try:
-            if answer := rule(*evidence):
+            with warnings.catch_warnings(action="ignore"):  # Keras remarks on each wrong guess
+                answer = rule(*evidence)
+            if answer:
                 return answer
         except Exception as error:
             # The difference stands, and its place is known, even if a rule cannot read the graph.

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -43,9 +42,8 @@ class Terms:
         for weights in [[]] if self.weights is None else [[], [self.weights]]:
             arguments = map(tf.constant, (self.labels, self.output, *weights))
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    if same(float(np.mean(loss(*arguments))), self.tf1):
-                        return True
+                if same(float(np.mean(loss(*arguments))), self.tf1):
+                    return True
             except (ValueError, TypeError, tf.errors.InvalidArgumentError):
                 continue  # not a loss for labels of this shape
         return False

@@ -21,11 +21,19 @@ def in_loss(evidence: Evidence, step: Step) -> Finding | None:
 
     blamed = evidence.failing(step, "gradients")
     doubled = [index for index in blamed if _is_doubled(evidence, step, index)]
+    lacking = [
+        i for i in blamed if not sides.weights[i].regularizer and _surplus(evidence, step, i)
+    ]
     if doubled or math.isclose(2 * ours, theirs, rel_tol=1e-4):
         blamed = doubled or regularized
         l2 = _coefficient(evidence, blamed[0]) if blamed else 0.0
         cause += ": TF1's L2 penalty includes a factor of one half"
         fix = f"pass `L2({show(l2 / 2)})`, not {show(l2)}" if l2 else "halve the coefficient"
+    elif lacking:
+        name = sides.weights[lacking[0]].name
+        wanted = show(float(f"{(_surplus(evidence, step, lacking[0]) or 0) / 2:.3g}"))
+        cause += f": TF1 has an L2 penalty on the {name} of LAYER, the port none"
+        return at_weight(sides, "loss", lacking[0], cause, f"give it `L2({wanted})`", "l2-penalty")
     elif not theirs:
         fix = "give the layers TF1's regularizers, with half its L2 coefficient"
     elif not ours:

@@ -1,6 +1,5 @@
 """Confirm a wrong setting by applying the right one: call the layer again, and look for a twin."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -66,7 +65,7 @@ def _try(
     d: Divergence, parts: list[Any], hypothesis: Hypothesis, run: Callable[[Hypothesis], Any]
 ) -> str | None:
     try:
-        with changed(parts, hypothesis.settings), warnings.catch_warnings(action="ignore"):
+        with changed(parts, hypothesis.settings):
             output = np.asarray(keras.tree.flatten(run(hypothesis))[0])
     except Exception:  # most settings do not suit most layers, and the layer is the user's code
         return None

@@ -71,6 +71,12 @@ def kind(evidence: Evidence, step: Step) -> Finding | None:
     )
 
 
+def _has_several_rates(evidence: Evidence) -> bool:
+    flow = evidence.sides.program.flow
+    tensors = {each.settings.get("learning_rate") for each in evidence.stepper.trained.values()}
+    return len({flow.scalar(tensor) for tensor in tensors if tensor}) > 1
+
+
 def rate(evidence: Evidence, step: Step) -> Finding | None:
     optimizers = evidence.optimizers
     rates = optimizers.schedule.rates
@@ -80,7 +86,7 @@ def rate(evidence: Evidence, step: Step) -> Finding | None:
         for number, (ours, theirs) in rates.items()
         if not math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=negligible)
     ]
-    if not differing:
+    if not differing or _has_several_rates(evidence):
         return None
     ours, theirs = map(show, rates[differing[0]])
     if len(rates) == 1:
