@@ -236,6 +236,16 @@ def stopped_gradient():
     return graph, compiled(network(layers.Lambda(lambda x: x * x)))
 
 
+@case(None, "learning rates 0.01 and 0.1: 0.01 for `hidden`")
+def two_rates():
+    def graph():
+        pairs = tf.train.GradientDescentOptimizer(0).compute_gradients(entropy(logits()))
+        slow, fast = map(tf.train.GradientDescentOptimizer, (0.01, 0.1))
+        tf.group(slow.apply_gradients(pairs[:2]), fast.apply_gradients(pairs[2:]))
+
+    return graph, compiled(network())
+
+
 @case(None, "`hidden` has the constraint NonNeg")
 def constraint():
     return classifier, compiled(network(kernel_constraint=keras.constraints.NonNeg()))

@@ -123,17 +123,21 @@ class Cell:
 def find_cells(layers: Sequence[Any], weights: Sequence[Any]) -> list[tuple[Any, Cell]]:
     index, cells = {id(weight): i for i, weight in enumerate(weights)}, []
     for layer in layers:
-        kernel, recurrent, bias = (
-            vars(layer).get(n) for n in ("kernel", "recurrent_kernel", "bias")
-        )
-        if id(kernel) in index and id(recurrent) in index and len(layer.kernel.shape) == 2:
-            units, columns = layer.recurrent_kernel.shape
-            if columns in (units, 3 * units, 4 * units):
-                numbers = index[id(kernel)], index[id(recurrent)], index.get(id(bias))
-                two = bias is not None and len(bias.shape) == 2
-                cells.append(
-                    (layer, Cell(*numbers, layer.kernel.shape[0], units, columns // units, two))
-                )
+        kernel, recurrent, bias = map(vars(layer).get, ("kernel", "recurrent_kernel", "bias"))
+        if id(kernel) not in index or id(recurrent) not in index or len(layer.kernel.shape) != 2:
+            continue
+        units, columns = layer.recurrent_kernel.shape
+        if columns in (units, 3 * units, 4 * units):
+            cell = Cell(
+                kernel=index[id(kernel)],
+                recurrent=index[id(recurrent)],
+                bias=index.get(id(bias)),
+                width=layer.kernel.shape[0],
+                units=units,
+                gates=columns // units,
+                two_biases=bias is not None and len(bias.shape) == 2,
+            )
+            cells.append((layer, cell))
     return cells
 
 

@@ -96,7 +96,9 @@ def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
             )
     cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
     dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
-    counts = zip(noise.counts().items(), sides.program.noise.counts().values(), strict=False)
+    drawn, flow = sides.program.noise.counts(), sides.program.flow
+    in_tf1 = [drawn[site.name] for site in flow.in_order(name for name in drawn if name in flow)]
+    counts = zip(noise.counts().items(), in_tf1, strict=False)
     odd = next((site for (site, theirs), ours in counts if theirs != ours), "")
     dropouts.sort(key=lambda layer: not re.search(rf"/{re.escape(layer.name)}(_\d+)?/", odd))
     if not dropouts:

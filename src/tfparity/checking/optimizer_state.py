@@ -88,10 +88,8 @@ def learn_rules(tf1: list[Array], port: list[Array], rate: float) -> list[SlotRu
             continue
         factor = float(ours @ theirs / (ours @ ours))
         misfit = norm(theirs - factor * ours) / norm(theirs)
-        scales = {
-            power: abs(np.log(abs(factor) / rate**power))
-            for power in ((0, 1, -1) if rate > 0 else (0,))
-        }
+        powers = (0, 1, -1) if rate > 0 else (0,)
+        scales = {power: abs(np.log(abs(factor) / rate**power)) for power in powers}
         power = min(scales, key=lambda power: scales[power] + 1e-3 * abs(power))
         if scales[power] > 0.01:  # a setting differs: take the usual form
             power = int(factor < 0)

@@ -68,29 +68,45 @@ class Pairer:
         self.taken: set[str] = set()
         self.known = {f"input {i}": {f"input {j}"} for i, j in enumerate(input_order)}
         self._add(self.fixed)
-        in_cells = {i for cell in self.cells.values() for i in cell.indices[1:]}
-        order = sorted(self.ported, key=lambda weight: weight.position)
+        in_flow_order = sorted(self.ported, key=lambda weight: weight.position)
         # Kernels first, from the input on: every other weight is placed by the kernel before it.
-        for weight in order:
+        self._pair_kernels(in_flow_order)
+        self._pair_others(in_flow_order)
+        return self.result
+
+    def _is_paired(self, weight: Weight) -> bool:
+        return int(weight.name) in self.result.links
+
+    def _pair_kernels(self, weights: list[Weight]) -> None:
+        in_cells = {index for cell in self.cells.values() for index in cell.indices[1:]}
+        for weight in weights:
             index = int(weight.name)
-            if index in self.cells and index not in self.result.links:
+            if self._is_paired(weight):
+                continue
+            if index in self.cells:
                 self._pair_cell(weight, self.cells[index])
-            elif weight.anchor and index not in in_cells and index not in self.result.links:
-                candidates = [w for w in self._candidates(weight) if w.anchor]
+            elif weight.anchor and index not in in_cells:
+                candidates = [other for other in self._candidates(weight) if other.anchor]
                 if original := self._choose(weight, candidates):
                     self._link(weight, original)
-        options = [
-            (self._cost(weight, original, names=False), weight.position, original.position, i, j)
-            for i, weight in enumerate(order)
-            if int(weight.name) not in self.result.links
-            for j, original in enumerate(self.by_size[prod(weight.shape)])
-            if original.name not in self.taken and self._allowed(weight, original)
+
+    def _pair_others(self, weights: list[Weight]) -> None:
+        # Most have one partner in the very same place, which spares weighing every pair.
+        in_place = defaultdict(list)
+        for original in self.originals:
+            if original.required and original.uses and original.name not in self.taken:
+                in_place[original.role, original.shape, original.parents].append(original)
+        for weight in (weight for weight in weights if not self._is_paired(weight)):
+            if same := in_place[weight.role, weight.shape, frozenset(self._parents(weight))]:
+                self._link(weight, same.pop(0))
+
+        pairs = [
+            (w, other) for w in weights if not self._is_paired(w) for other in self._candidates(w)
         ]
-        for *_, i, j in sorted(options):
-            weight, original = order[i], self.by_size[prod(order[i].shape)][j]
-            if int(weight.name) not in self.result.links and original.name not in self.taken:
+        pairs.sort(key=lambda pair: (self._cost(*pair), pair[0].position, pair[1].position))
+        for weight, original in pairs:
+            if not self._is_paired(weight) and original.name not in self.taken:
                 self._link(weight, original)
-        return self.result
 
     def _allowed(self, weight: Weight, original: Weight) -> bool:
         if not original.required and (weight.role != original.role or weight.trained):
@@ -106,20 +122,21 @@ class Pairer:
     def _parents(self, weight: Weight) -> set[str]:
         return {name for parent in weight.parents for name in self.known.get(parent, ())}
 
-    def _cost(self, weight: Weight, original: Weight, *, names: bool = True) -> float:
+    def _cost(self, weight: Weight, original: Weight) -> float:
+        """How unlike two weights are in what they do and in what comes before them."""
         roles = {weight.role, original.role}
         alike = roles <= {"bias", "beta"} or roles <= {"kernel", "table"} or "other" in roles
         cost = 0.0 if len(roles) == 1 else 3.0 if alike else 30.0
         cost += 10 * _distance(self._parents(weight), original.parents)
-        cost += 2 * (weight.shape != original.shape) + 5 * (not original.required)
-        if names:
-            differing = (weight.landmarks - original.landmarks) + (
-                original.landmarks - weight.landmarks
-            )
-            cost += 0.3 * len(differing) + 0.5 * (weight.children != original.children)
-            cost += 0.2 * _distance(_words(self.paths[int(weight.name)]), _words(original.name))
-            cost += 0.05 * min(abs(weight.depth - original.depth), 20)
-        return cost
+        return cost + 2 * (weight.shape != original.shape) + 5 * (not original.required)
+
+    def _kernel_cost(self, weight: Weight, original: Weight) -> float:
+        """Parallel branches have the same parents. What follows them, or their names, may tell."""
+        ours, theirs = original.landmarks, weight.landmarks
+        cost = self._cost(weight, original) + 0.3 * len((ours - theirs) + (theirs - ours))
+        cost += 0.5 * (weight.children != original.children)
+        cost += 0.2 * _distance(_words(self.paths[int(weight.name)]), _words(original.name))
+        return cost + 0.05 * min(abs(weight.depth - original.depth), 20)
 
     def _choose(self, weight: Weight, candidates: list[Weight]) -> Weight | None:
         index = int(weight.name)
@@ -128,7 +145,7 @@ class Pairer:
             best = next((w for w in candidates if w.name == forced[index]), None)
         else:
             free = [w for w in candidates if w.name not in forced.values()]
-            best = min(free, key=lambda w: (self._cost(weight, w), w.position), default=None)
+            best = min(free, key=lambda w: (self._kernel_cost(weight, w), w.position), default=None)
         if best:
             self.result.rivals[index] = [
                 other.name

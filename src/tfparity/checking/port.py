@@ -55,7 +55,7 @@ def users_code(doing: str) -> Iterator[None]:
             if not _is_library(file) and not file.startswith(str(HERE)):
                 where = f" at {file}:{trace.tb_lineno}"
             trace = trace.tb_next
-        text = re.sub(r"\x1b\[\d+m", "", str(error)).strip()[:1500]
+        text = re.sub(r"\x1b\[\d+m|\{\{function_node .*?\}\} ", "", str(error)).strip()[:1500]
         raise PortError(f"{doing} raised {type(error).__name__}{where}: {text}") from error
 
 

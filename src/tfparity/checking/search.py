@@ -9,6 +9,7 @@ from tfparity.checking.sides import Sides
 from tfparity.errors import InputError
 
 Trial = tuple[list[int], Choices]  # the order of the inputs, and the choices of weights
+MOST_TRIALS, FEW_TRIALS = 150, 12  # at one place; the second is for a large model
 LARGEST_GROUP = 4  # of parallel kernels for which every order is tried; above it, every swap
 
 
@@ -24,7 +25,9 @@ def settle_pairing(sides: Sides, expected: Expected) -> Matching:
     best = _first_that_runs(sides, attempt)
     current: Trial = sides.signature.order, sides.choices
     while not best.complete:
-        for trial in list(itertools.islice(_trials(sides, best), 12 if sides.large else 150)):
+        for trial in list(
+            itertools.islice(_trials(sides, best), FEW_TRIALS if sides.large else MOST_TRIALS)
+        ):
             try:
                 matching = attempt(trial)
             except InputError:
@@ -64,57 +67,52 @@ def _input_orders(sides: Sides) -> Iterator[list[int]]:
 
 
 def _trials(sides: Sides, matching: Matching) -> Iterator[Trial]:
-    order, choices, pairing, flow = (
-        sides.signature.order,
-        sides.choices,
-        sides.pairing,
-        sides.trace.flow,
-    )
+    order, choices, pairing = sides.signature.order, sides.choices, sides.pairing
     for other in _input_orders(sides):
         yield other, Choices()
-    unsound = flow.in_order(matching.live - matching.sound)
-    edge = [n.name for n in unsound if any(p.name in matching.sound for p in flow.parents(n))]
-    # The doubtful weights nearest to the edge, upstream of it or just beyond.
-    near = {node.name: i for i, node in enumerate(flow.walk(edge, flow.parents))}
-    first_use = min(
-        (
-            w.position
-            for w in sides.ported
-            if w.anchor and w.uses and w.uses[0].name not in matching.sound
-        ),
-        default=0,
-    )
-    ranked = sorted(
-        (near.get(weight.uses[0].name, 0), int(weight.name))
-        for weight in sides.ported
-        if weight.uses and (weight.uses[0].name in near or weight.position == first_use)
-    )
     seen = set()
-    for _, index in ranked:
-        rivals = pairing.rivals.get(index, [])
-        if len(rivals) > 1 and frozenset(rivals) not in seen:
-            seen.add(frozenset(rivals))
-            holders = [
-                i
-                for i in pairing.rivals
-                if i in pairing.links and pairing.links[i].originals[0].name in rivals
-            ]
-            now = [pairing.links[i].originals[0].name for i in holders]
-            # Choices made further on followed from this one, and are made afresh.
-            earlier = {
-                i: n
-                for i, n in choices.partner.items()
-                if sides.ported[i].uses[0].name in matching.sound
-            }
-            for names in _orders(now + [name for name in rivals if name not in now]):
-                yield (
-                    order,
-                    Choices(earlier | dict(zip(holders, names, strict=False)), choices.layout),
-                )
+    for index in _doubtful(sides, matching):
+        rivals = frozenset(pairing.rivals.get(index, []))
+        if len(rivals) > 1 and rivals not in seen:
+            seen.add(rivals)
+            for partners in _other_partners(sides, matching, pairing.rivals[index]):
+                yield order, Choices(partners, choices.layout)
         if sides.ported[index].uses[0].name not in matching.sound or index in sides.pairer.cells:
             for layout in range(pairing.layouts.get(index, 1)):
                 if layout != choices.layout.get(index, 0):
                     yield order, Choices(choices.partner, {**choices.layout, index: layout})
+
+
+def _doubtful(sides: Sides, matching: Matching) -> list[int]:
+    """The weights before the place where the models part, nearest first, and the next kernel."""
+    flow, sound = sides.trace.flow, matching.sound
+    unsound = flow.in_order(matching.live - sound)
+    edge = [node.name for node in unsound if any(p.name in sound for p in flow.parents(node))]
+    distance = {node.name: i for i, node in enumerate(flow.walk(edge, flow.parents))}
+    used = [weight for weight in sides.ported if weight.uses]
+    beyond = [w.position for w in used if w.anchor and w.uses[0].name not in sound]
+    next_kernel = min(beyond, default=0)
+    near = [w for w in used if w.uses[0].name in distance or w.position == next_kernel]
+    near.sort(key=lambda weight: distance.get(weight.uses[0].name, 0))
+    return [int(weight.name) for weight in near]
+
+
+def _other_partners(
+    sides: Sides, matching: Matching, rivals: list[str]
+) -> Iterator[dict[int, str]]:
+    """Each other way to deal these parallel kernels out to the port's."""
+    links = sides.pairing.links
+    partners = {i: links[i].originals[0].name for i in sides.pairing.rivals if i in links}
+    holders = {i: name for i, name in partners.items() if name in rivals}
+    free = [name for name in rivals if name not in holders.values()]
+    # Choices made further on followed from this one, and are made afresh.
+    earlier = {
+        i: name
+        for i, name in sides.choices.partner.items()
+        if sides.ported[i].uses[0].name in matching.sound
+    }
+    for names in _orders([*holders.values(), *free]):
+        yield earlier | dict(zip(holders, names, strict=False))
 
 
 def _orders(names: list[str]) -> Iterator[list[str]]:

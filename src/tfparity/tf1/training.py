@@ -246,23 +246,23 @@ def _optimizer(
 
 def clipping(flow: Flow, gradient: str, write: Node) -> tuple[str, float | None] | None:
     """How a gradient is clipped on its way to the update: the Keras argument, and the limit."""
-    path = [flow[n] for n in flow.downstream([gradient]) & flow.upstream([write.name])]
+    path = flow.in_order(flow.downstream([gradient]) & flow.upstream([write.name]))
     kinds = {node.op for node in path}
-    limits = [
-        (node.op, value)
-        for node in flow.in_order(node.name for node in path)
-        for value in map(flow.scalar, node.inputs)
-        if value
-    ]
-    if "L2Loss" in kinds:
-        last = next(n for n in path if n.op == "Minimum") if "Minimum" in kinds else None
-        scaled = [n for n in flow.children(last) if n.op == "Mul"] if last else []
-        found = [value for n in scaled for value in map(flow.scalar, n.inputs) if value]
-        return "global_clipnorm", next(iter(found), None)
-    if {"Maximum", "Sum"} <= kinds:
-        return "clipnorm", next((value for op, value in limits if op == "Maximum"), None)
-    if kinds & {"Minimum", "ClipByValue"}:
-        return "clipvalue", next((abs(v) for op, v in limits if op != "Mul"), None)
+
+    def having(*names: str) -> list[Node]:
+        return [node for node in path if node.op in names]
+
+    def first_number(nodes: list[Node]) -> float | None:
+        numbers = (flow.scalar(tensor) for node in nodes for tensor in node.inputs)
+        return next((abs(number) for number in numbers if number), None)
+
+    if "L2Loss" in kinds:  # limit * min(1 / norm, 1 / limit)
+        products = [reader for node in having("Minimum") for reader in flow.children(node)]
+        return "global_clipnorm", first_number(products)
+    if {"Maximum", "Sum"} <= kinds:  # gradient * limit / max(norm, limit)
+        return "clipnorm", first_number(having("Maximum"))
+    if bounds := having("Minimum", "ClipByValue"):
+        return "clipvalue", first_number(bounds)
     return None
 
 

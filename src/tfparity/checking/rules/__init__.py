@@ -65,6 +65,7 @@ TRAINING: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
     ],
     "update": [
         update.kind,
+        update.several_rates,
         update.rate,
         update.setting,
         update.constraint,

@@ -71,10 +71,21 @@ def kind(evidence: Evidence, step: Step) -> Finding | None:
     )
 
 
-def _has_several_rates(evidence: Evidence) -> bool:
-    flow = evidence.sides.program.flow
-    tensors = {each.settings.get("learning_rate") for each in evidence.stepper.trained.values()}
-    return len({flow.scalar(tensor) for tensor in tensors if tensor}) > 1
+def several_rates(evidence: Evidence, step: Step) -> Finding | None:
+    flow, links = evidence.sides.program.flow, evidence.sides.pairing.links
+    rates = {
+        name: flow.scalar(trained.settings["learning_rate"])
+        for name, trained in evidence.stepper.trained.items()
+        if "learning_rate" in trained.settings
+    }
+    failing = evidence.failing(step, "update")
+    if len(set(rates.values())) < 2 or None in rates.values() or not failing:
+        return None
+    own = show(rates[links[failing[0]].parts[0]])
+    every = " and ".join(sorted(set(map(show, rates.values()))))
+    cause = f"TF1 uses the learning rates {every}: {own} for LAYER, where the port steps otherwise"
+    fix = "give each group of weights its own rate, with an optimizer for each"
+    return at_weight(evidence.sides, "update", failing[0], cause, fix)
 
 
 def rate(evidence: Evidence, step: Step) -> Finding | None:
@@ -86,7 +97,7 @@ def rate(evidence: Evidence, step: Step) -> Finding | None:
         for number, (ours, theirs) in rates.items()
         if not math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=negligible)
     ]
-    if not differing or _has_several_rates(evidence):
+    if not differing:
         return None
     ours, theirs = map(show, rates[differing[0]])
     if len(rates) == 1:

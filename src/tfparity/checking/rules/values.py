@@ -12,6 +12,7 @@ from tfparity.checking.report import Finding
 from tfparity.checking.rules.evidence import at_call, close
 from tfparity.checking.rules.functions import Function, candidates
 from tfparity.tf1.flow import Array
+from tfparity.tf1.weights import PRODUCTS
 
 
 def _drop_rate(side: Frontier, before: Array) -> float | None:
@@ -71,10 +72,15 @@ def attention_mask(d: Divergence) -> Finding | None:
     return at_call(d, d.first, cause, "give it no mask")
 
 
+def _before_products(side: Frontier) -> list[str]:
+    return list(itertools.takewhile(lambda t: side.flow[t].op not in PRODUCTS, side.after))
+
+
 def shifted_channels(d: Divergence) -> Finding | None:
     """Another offset for each channel, as when the mean pixel differs."""
     found = []
-    for ours, theirs in itertools.product(d.tf1.after[:12], d.port.after[:12]):
+    tf1, port = (_before_products(side)[:12] for side in (d.tf1, d.port))
+    for ours, theirs in itertools.product(tf1, port):
         a, b = d.tf1[ours], d.port[theirs]
         if a.shape == b.shape and a.ndim == 4 and a.shape[-1] <= 4:
             offsets = a[0, 0, 0] - b[0, 0, 0]
