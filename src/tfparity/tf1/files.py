@@ -12,8 +12,6 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tfparity.errors import InputError
 from tfparity.tf1 import limits
-from tfparity.tf1.checkpoints import PART as PART
-from tfparity.tf1.checkpoints import part_number as part_number
 from tfparity.tf1.checkpoints import read_checkpoint, variable_values
 from tfparity.tf1.flow import VARIABLES, Array
 from tfparity.tf1.locate import GRAPH_SUFFIXES, SAVED_MODELS, locate, require_content
