@@ -12,11 +12,13 @@ from typing import Any
 from tfparity.checking.divergence import Divergence
 from tfparity.checking.report import Finding, Stage
 from tfparity.checking.rules import (
+    clipping,
     gradients,
     loss,
     operations,
     order,
     penalty,
+    rates,
     reduction,
     settings,
     sparse,
@@ -65,17 +67,17 @@ TRAINING: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
     ],
     "update": [
         update.kind,
-        update.several_rates,
-        update.rate,
+        rates.several_rates,
+        rates.rate,
         update.setting,
         update.constraint,
-        update.clipping,
+        clipping.gradients,
         update.slot_start,
         update.weight_decay,
         update.extra_step,
         sparse.rows,
-        update.momentum_and_rate,
-        update.step_size,
+        rates.momentum_and_rate,
+        rates.step_size,
     ],
     "state": [state.averages, state.not_updated, state.momentum, state.variance],
 }

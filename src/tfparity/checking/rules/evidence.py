@@ -79,6 +79,10 @@ def at_loss(evidence: Evidence, cause: str, fix: str, difference: str | None = N
     return Finding("loss", None, cause, fix, difference, node_name(evidence.stepper.loss))
 
 
+def at_update(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
+    return Finding("update", None, cause, fix, difference, evidence.main.write.name)
+
+
 def at_call(
     divergence: Divergence,
     call: Call | None,
