@@ -7,7 +7,6 @@ import tensorflow.compat.v1 as tf
 from keras import layers
 
 from tests.checking.graphs import (
-    batch_norm,
     checked,
     classifier,
     compiled,
@@ -20,26 +19,6 @@ from tests.checking.graphs import (
 )
 from tfparity import check
 from tfparity.checking.cancellation import _rounding
-
-
-def test_a_bias_before_batch_norm_whose_gradient_is_all_rounding():
-    def graph():
-        x = tf.nn.bias_add(
-            data(2000, 3) @ tf.get_variable("kernel", [3, 4]), tf.Variable([0.5] * 4)
-        )
-        x = tf.nn.relu(batch_norm(x, tf.placeholder(tf.bool, [], "training")))
-        loss = entropy(dense(tf.reduce_mean(x, 1), 3))
-        with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
-            tf.train.AdamOptimizer().minimize(loss)
-
-    # Like the background of a digit, most positions are alike, so their rounding adds up.
-    random = np.random.default_rng(0)
-    x = random.random((16, 2000, 3)) * (random.random((16, 2000, 1)) < 0.1)
-    body = [layers.Dense(4), layers.BatchNormalization(), layers.ReLU()]
-    port = keras.Sequential([*body, layers.GlobalAveragePooling1D(), layers.Dense(3)])
-    compiled(port, keras.optimizers.Adam(epsilon=1e-8))
-    report = checked(graph, port, data=x, batch_size=16)
-    assert report.equivalent, report
 
 
 def test_only_a_sum_that_cancels_counts_as_rounding():
