@@ -135,7 +135,8 @@ class Program:
     def _session(self) -> Any:
         config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=1000 * self._seconds)
         config.device_count["GPU"] = 0
-        config.inter_op_parallelism_threads = -1  # one op at a time, so draws come in one order
+        # One op at a time, so that draws come in one order; on a thread, so that it can time out.
+        config.inter_op_parallelism_threads, config.use_per_session_threads = 1, True
         # Each plan runs a few times only, and the graph should run as it was written.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
