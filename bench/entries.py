@@ -15,6 +15,7 @@ class Entry:
     needs: str = "tensorflow"
     peer: bool = False
     gpu_only: bool = False
+    stock: bool = False  # without the oneDNN setting of `tune_threads`, which the others are given
 
 
 ENTRIES = {
@@ -25,12 +26,12 @@ ENTRIES = {
     "eager": Entry("eager", "keras_loops:Eager", (ALL, ONE)),
     "function": Entry("tf.function", "keras_loops:Traced", (ALL, ONE)),
     "xla": Entry("XLA", "keras_loops:Xla", (ALL, ONE)),
-    "fit": Entry("fit", "keras_loops:Fit", (ALL,), peer=True),
+    "fit": Entry("fit", "keras_loops:Fit", (ALL,), peer=True, stock=True),
     "fit_tuned": Entry("fit, tuned", "keras_loops:TunedFit", (ALL, ONE_EACH), peer=True),
     "torch": Entry("PyTorch", "peer_torch:Torch", (ALL, ONE), "torch", peer=True),
     "jax_jit": Entry("JAX jit", "peer_jax:Jit", (ALL, ONE), "jax", peer=True),
     "jax_scan": Entry("JAX scan", "peer_jax:Scan", (ALL, ONE), "jax", peer=True),
-    "trainer": Entry("Trainer", "keras_loops:Compiled", (ALL,)),
+    "trainer": Entry("Trainer", "keras_loops:Compiled", (ALL,), stock=True),
     "trainer_threads": Entry("Trainer, tune_threads", "keras_loops:CompiledTuned", (None,)),
     "trainer_mixed": Entry("Trainer, mixed precision", "keras_loops:Mixed", (ALL,), gpu_only=True),
 }

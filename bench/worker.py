@@ -24,6 +24,8 @@ def peak_bytes():
 def serve(connection, entry, job, threads):
     if threads == ONE and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    if entry.needs == "tensorflow" and not entry.stock:
+        import_module("tfparity.training.threads").keep_onednn_kernels()
     contestant = load(entry)(job, threads)
 
     def train(steps):

@@ -80,6 +80,26 @@ def test_convolutional_model(name):
     assert not program.xla
 
 
+@pytest.mark.parametrize("gamma", [[1.0, -1.0, 0.0], [0.0, 0.0, 0.0]])
+def test_pooling_behind_batch_norm_with_ties_and_any_sign_of_gamma(gamma):
+    def build():
+        norm = layers.BatchNormalization(beta_initializer="ones")
+        model = stack(layers.Conv2D(3, 2), norm, layers.ReLU(), layers.MaxPooling2D((2, 3)))
+        norm.gamma.assign(gamma)
+        return model
+
+    x, y = images()
+    assert assert_trains_like_plain_loop(build, (x > 1).astype("float32"), y).tuned
+
+
+def test_wide_and_narrow_dense_layers():
+    def build():
+        middle = [layers.Dense(20, "tanh"), layers.Dense(16, use_bias=False), layers.Dense(1)]
+        return stack(layers.Flatten(), *middle)
+
+    assert assert_trains_like_plain_loop(build, *images()).xla
+
+
 def test_branches_that_share_a_convolution():
     def build():
         inputs = keras.Input((12, 12, 2))

@@ -5,7 +5,7 @@ from keras import layers
 
 from tests.training.plain import BATCH, ROWS, assert_same_weights, compiled, images, seeded
 from tfparity import InputError, Trainer
-from tfparity.training import feed
+from tfparity.training import feed, program
 from tfparity.training.order import epoch_order
 
 
@@ -34,7 +34,7 @@ def test_streaming_and_short_calls_change_nothing(monkeypatch):
     resident, streamed = seeded(small), seeded(small)
     Trainer(resident).fit(x, y, batch_size=8, seed=5)
     monkeypatch.setattr(feed, "MOST_RESIDENT_BYTES", 0)
-    monkeypatch.setattr(feed, "CHUNK_ROWS", 40)
+    monkeypatch.setattr(program, "ROWS_PER_CALL", 5)
     Trainer(streamed).train((x, y), epoch_order(100, 5, 0), 8)
     assert_same_weights(streamed, resident)
 

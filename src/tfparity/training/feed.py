@@ -14,8 +14,6 @@ from tfparity.errors import InputError
 # Larger data is not copied whole, which would double the memory that it takes.
 MOST_RESIDENT_BYTES = 256 << 20
 CHUNK_BYTES = 16 << 20
-# One call runs up to this many rows: enough to hide its cost, few enough for a prompt Ctrl-C.
-CHUNK_ROWS = 16384
 
 Columns = list[tf.Tensor]
 
@@ -51,13 +49,15 @@ class Feed:
         shapes = [array.shape[1:] for array in self.arrays]
         return (str(self.pack([0] * len(shapes))), *shapes, *self.dtypes)
 
-    def chunks(self, batches: NDArray[np.int32]) -> Iterator[tuple[Columns, Any, int]]:
+    def chunks(
+        self, batches: NDArray[np.int32], most_rows: int
+    ) -> Iterator[tuple[Columns, Any, int]]:
         """For row numbers [steps, batch], yield columns, row numbers within them, and a count.
 
         The last chunk is padded to the size of the others, since XLA compiles once per shape.
         """
         batch_size = batches.shape[1]
-        most_rows = CHUNK_ROWS if self.resident else min(CHUNK_ROWS, CHUNK_BYTES // self.row_bytes)
+        most_rows = most_rows if self.resident else min(most_rows, CHUNK_BYTES // self.row_bytes)
         shape = (max(most_rows // batch_size, 1), batch_size)
         parts = [batches[start : start + shape[0]] for start in range(0, len(batches), shape[0])]
         if self.resident:

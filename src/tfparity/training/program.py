@@ -1,10 +1,12 @@
 """A model's own step, traced once and run many times per call."""
 
 import itertools
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 from unittest import mock
+from weakref import WeakKeyDictionary
 
 import keras
 import numpy as np
@@ -17,9 +19,14 @@ from tfparity.training.distribute import Replicas
 from tfparity.training.dropout import portable_dropout
 from tfparity.training.feed import Columns, Feed
 from tfparity.training.lookups import Decoded, Lookup, encode, find_lookups
+from tfparity.training.products import DenseProducts
 from tfparity.training.shards import Sharding
 
 Prepare = Callable[[Any], Any]
+
+# Enough to hide the cost of a call, and little enough for a prompt Ctrl-C.
+ROWS_PER_CALL = 16384
+DENSE_PRODUCTS_PER_CALL = 2**33
 
 
 class Program:
@@ -52,18 +59,27 @@ class Program:
         if self.distributed:
             self._refuse_other_noise()
         self.xla = self.tuned and xla.suits_xla(self.step)
+        self._encoded: WeakKeyDictionary[Feed, Any] = WeakKeyDictionary()
         self.loop = xla.traced(self._loop, jit_compile=self.xla)
 
     def run(self, feed: Feed, batches: NDArray[np.int32]) -> dict[str, Any]:
         """One step for each row of `batches`. Returns what the last step returned."""
         if self.xla:
             xla.check_labels(self.model, self.step, feed)
-        source: Columns | None = None
-        for columns, rows, steps in feed.chunks(batches):
-            if columns is not source:
-                source, encoded = columns, encode(self.lookups, columns)
+        for columns, rows, steps in feed.chunks(batches, self._rows_per_call()):
+            if columns is not feed.resident:
+                encoded = encode(self.lookups, columns)
+            elif (encoded := self._encoded.get(feed)) is None:
+                encoded = self._encoded[feed] = encode(self.lookups, columns)
             logs = self.loop(encoded, tf.constant(rows), tf.constant(steps))
         return dict(logs)
+
+    def _rows_per_call(self) -> int:
+        if not self.xla:
+            return ROWS_PER_CALL
+        # A dense step does about one product for each weight and row.
+        weights = sum(math.prod(weight.shape) for weight in self.model.weights)
+        return min(DENSE_PRODUCTS_PER_CALL // max(weights, 1), 8 * ROWS_PER_CALL)
 
     def _loop(self, columns: Columns, rows: tf.Tensor, steps: tf.Tensor) -> Any:
         def body(index: tf.Tensor, _: Any) -> Any:
@@ -104,19 +120,20 @@ class Program:
 
     def _tuning(self, decoded: Decoded) -> list[Any]:
         patches = [*decoded.patches(), *portable_dropout(self.model), *xla.fused_update(self.model)]
-        if not tf.config.list_logical_devices("GPU"):  # sharding is for cores
-            sharding = Sharding(self.model)
-            patches += [*sharding.patches(), self._watch_gradients(sharding)]
+        if not tf.config.list_logical_devices("GPU"):  # these are for cores
+            sharding, products = Sharding(self.model), DenseProducts(self.model)
+            patches += [*sharding.patches(), *products.patches()]
+            patches.append(self._watch_gradients(sharding, products))
         return patches
 
-    def _watch_gradients(self, sharding: Sharding) -> Any:
-        """Sharded layers have no gradient for their outputs, and batch norm has no second one."""
+    def _watch_gradients(self, sharding: Sharding, products: DenseProducts) -> Any:
+        """Sharded layers have no gradient for their outputs, and our own rules have no second."""
         gradient, calls = tf.GradientTape.gradient, itertools.count()
 
         def watched(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
             of_tensors = any(isinstance(source, tf.Tensor) for source in tf.nest.flatten(sources))
             self.defeated |= of_tensors and bool(sharding.maps)
-            self.defeated |= next(calls) > 0 and sharding.has_norm
+            self.defeated |= next(calls) > 0 and (sharding.has_norm or products.used)
             return gradient(tape, target, sources, *args, **kwargs)
 
         return mock.patch.object(tf.GradientTape, "gradient", watched)

@@ -1,9 +1,10 @@
 """Batch norm over the shards of one batch, in as few passes over memory as it can take."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfparity import compat
@@ -11,40 +12,59 @@ from tfparity.training.xla import traced
 
 _kernel = partial(traced, jit_compile=True)
 
+Shards = list[tf.Tensor]
+Size = tuple[int, int]
 
-def batch_norm(
-    layer: keras.Layer, shards: list[tf.Tensor], bias: tf.Tensor | None, training: bool
-) -> list[tf.Tensor]:
-    """What `layer` gives for the joined shards plus `bias`, shard by shard."""
+
+class ShardedNorm:
+    """What `layer` gives in training for the joined shards plus `bias`. It moves the statistics."""
+
+    def __init__(self, layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> None:
+        self.shards, self.count = shards, sum(x.shape[:3].num_elements() for x in shards)
+        self.gamma, self.beta, self.bias = _weights(layer, shards, bias)
+        self.mean, variance = _moments([tf.stop_gradient(x) for x in shards], self.count)
+        _move_statistics(layer, tf.stop_gradient(self.mean + self.bias), variance, self.count)
+        self.inverse_deviation = tf.math.rsqrt(variance + layer.epsilon)
+
+    def output(self, window: Size | None = None) -> Shards:
+        """With a `window`, also max-pooled over tiles of that size, in the same passes."""
+        mean, inverse_deviation, count = self.mean, self.inverse_deviation, self.count
+
+        @tf.custom_gradient
+        def normalize(gamma: Any, beta: Any, bias: Any, *shards: Any) -> Any:
+            scale = gamma * inverse_deviation
+            # The values of each shard that reach the output, and their places in their tiles.
+            kept = [_winners(window)(x, mean, scale, beta) if window else (x,) for x in shards]
+
+            def backward(*upstream: Any) -> Any:
+                pairs = zip(kept, upstream, strict=True)
+                of_beta, centred = _add([_gradient_sums(x, dy, mean) for (x, *_), dy in pairs])
+                of_gamma = centred * inverse_deviation
+                slope, offset = of_gamma * inverse_deviation / count, of_beta / count
+                of_shards = [
+                    _input_gradient(window)(x, dy, mean, slope, offset, scale, *places)
+                    for x, dy, (_, *places) in zip(shards, upstream, kept, strict=True)
+                ]
+                # Subtracting the mean cancels the bias, so its gradient is zero.
+                return [of_gamma, of_beta, tf.zeros_like(bias), *of_shards]
+
+            return [_affine_kernel(x, mean, scale, beta) for x, *_ in kept], backward
+
+        return list(normalize(self.gamma, self.beta, self.bias, *self.shards))
+
+
+def frozen_norm(layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> Shards:
+    """What `layer` gives from its moving statistics."""
+    gamma, beta, bias = _weights(layer, shards, bias)
+    scale = gamma * tf.math.rsqrt(layer.moving_variance.value + layer.epsilon)
+    return [_affine(x, layer.moving_mean.value - bias, scale, beta) for x in shards]
+
+
+def _weights(layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> list[tf.Tensor]:
     zeros = tf.zeros(shards[0].shape[-1])
-    bias = zeros if bias is None else bias
     gamma = tf.convert_to_tensor(layer.gamma) if layer.scale else zeros + 1
     beta = tf.convert_to_tensor(layer.beta) if layer.center else zeros
-    if not (training and layer.trainable):
-        scale = gamma * tf.math.rsqrt(layer.moving_variance.value + layer.epsilon)
-        return [(x + (bias - layer.moving_mean.value)) * scale + beta for x in shards]
-
-    count = sum(x.shape[:3].num_elements() for x in shards)
-    mean, variance = _moments([tf.stop_gradient(x) for x in shards], count)
-    _move_statistics(layer, tf.stop_gradient(mean + bias), variance, count)
-    inverse_deviation = tf.math.rsqrt(variance + layer.epsilon)
-
-    @tf.custom_gradient
-    def normalize(gamma: Any, beta: Any, bias: Any, *shards: Any) -> Any:
-        scale = gamma * inverse_deviation
-
-        def backward(*upstream: Any) -> Any:
-            pairs = list(zip(shards, upstream, strict=True))
-            of_beta, centred = _add([_gradient_sums(x, dy, mean) for x, dy in pairs])
-            of_gamma = centred * inverse_deviation
-            slope, offset = of_gamma * inverse_deviation / count, of_beta / count
-            of_shards = [_input_gradient(x, dy, mean, slope, offset, scale) for x, dy in pairs]
-            # Subtracting the mean cancels the bias, so its gradient is zero.
-            return [of_gamma, of_beta, tf.zeros_like(bias), *of_shards]
-
-        return [_affine(x, mean, scale, beta) for x in shards], backward
-
-    return list(normalize(gamma, beta, bias, *shards))
+    return [gamma, beta, zeros if bias is None else bias]
 
 
 def _moments(shards: list[tf.Tensor], count: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -78,9 +98,11 @@ def _power_sums(x: Any, pivot: Any) -> tuple[Any, Any]:
     return _channel_sum(x - pivot), _channel_sum(tf.square(x - pivot))
 
 
-@_kernel
 def _affine(x: Any, mean: Any, scale: Any, beta: Any) -> Any:
     return (x - mean) * scale + beta
+
+
+_affine_kernel = _kernel(_affine)
 
 
 @_kernel
@@ -88,6 +110,41 @@ def _gradient_sums(x: Any, dy: Any, mean: Any) -> tuple[Any, Any]:
     return _channel_sum(dy), _channel_sum(dy * (x - mean))
 
 
-@_kernel
-def _input_gradient(x: Any, dy: Any, mean: Any, slope: Any, offset: Any, scale: Any) -> Any:
-    return (dy - offset - (x - mean) * slope) * scale
+@cache
+def _winners(window: Size) -> Any:
+    @_kernel
+    def winners(x: Any, mean: Any, scale: Any, beta: Any) -> tuple[Any, Any]:
+        height, width = (x.shape[1 + axis] // window[axis] * window[axis] for axis in (0, 1))
+        best, *others = (
+            x[:, top : height : window[0], left : width : window[1]]
+            for top, left in np.ndindex(window)
+        )
+        place = tf.zeros_like(best)
+        for index, other in enumerate(others, 1):  # of equal values the first wins, as in pooling
+            wins = _affine(other, mean, scale, beta) > _affine(best, mean, scale, beta)
+            best, place = tf.where(wins, other, best), tf.where(wins, float(index), place)
+        return best, place
+
+    return winners
+
+
+@cache
+def _input_gradient(window: Size | None) -> Any:
+    @_kernel
+    def gradient(
+        x: Any, dy: Any, mean: Any, slope: Any, offset: Any, scale: Any, *place: Any
+    ) -> Any:
+        dy = _unpooled(dy, place[0], window, x.shape) if window else dy
+        return (dy - offset - (x - mean) * slope) * scale
+
+    return gradient
+
+
+def _unpooled(values: Any, place: Any, window: Size, shape: tf.TensorShape) -> Any:
+    """Each value at its place in its tile, among zeros."""
+    rows, height, width, channels = values.shape
+    places = np.arange(window[0] * window[1], dtype="float32").reshape(window[0], 1, window[1], 1)
+    tiles = tf.where(place[:, :, None, :, None] == places, values[:, :, None, :, None], 0.0)
+    height, width = height * window[0], width * window[1]
+    border = [[0, 0], [0, shape[1] - height], [0, shape[2] - width], [0, 0]]
+    return tf.pad(tf.reshape(tiles, [rows, height, width, channels]), border)

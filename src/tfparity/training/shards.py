@@ -1,11 +1,12 @@
 """Convolutional layers as less work, spread over the cores.
 
 While a step is traced, convolutions, ReLU, max pooling and batch norm pass each other a
-`FeatureMap` that is not computed yet. That allows three things:
+`FeatureMap` that is not computed yet. That allows four things:
 
 - Each core takes a share of the batch's rows.
 - Bias and ReLU move behind pooling, which they commute with, and touch a quarter of the values.
 - Border pixels that pooling would throw away are never computed.
+- Batch norm and the pooling behind it share their passes over memory.
 
 Every layer still returns an ordinary tensor, for any other layer to use. TensorFlow prunes the
 ones that nothing uses.
@@ -22,13 +23,10 @@ import tensorflow as tf
 from tfparity import compat
 from tfparity.compat.batch_norm import SMALLEST_FUSED_EPSILON
 from tfparity.training.patches import layers_of, replaced
-from tfparity.training.sharded_norm import batch_norm
+from tfparity.training.sharded_norm import ShardedNorm, Shards, Size, frozen_norm
 from tfparity.training.threads import shard_limit
 
 FEWEST_SHARD_ROWS = 8
-
-Shards = list[tf.Tensor]
-Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class FeatureMap:
     raw: Callable[[Size], Shards]
     bias: tf.Tensor | None = None
     relu: bool = False
+    norm: ShardedNorm | None = None  # if `raw` is its output
     _finished: dict[Any, Shards] = field(default_factory=dict, init=False)
 
     def finished(self, size: Size) -> Shards:
@@ -119,10 +118,13 @@ class Sharding:
         source = self._find(inputs)
         if source is None:
             return None
-        op = partial(type(layer).call, layer)
-        raw = self._window(layer, layer.pool_size, source, source.raw, op)
         size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
-        return self._emit(replace(source, size=size, raw=raw))
+        window = tuple(layer.pool_size)
+        if source.norm and layer.padding == "valid" and tuple(layer.strides) == window:
+            shards = source.norm.output(window)
+            return self._emit(FeatureMap(size, lambda _: shards, relu=source.relu))
+        raw = self._window(layer, window, source, source.raw, partial(type(layer).call, layer))
+        return self._emit(replace(source, size=size, raw=raw, norm=None))
 
     def _norm(
         self, layer: keras.Layer, inputs: tf.Tensor, training: Any = None, mask: Any = None
@@ -134,10 +136,12 @@ class Sharding:
             return None
         self.has_norm = True
         if source.relu:
-            shards = batch_norm(layer, source.finished(source.size), None, bool(training))
+            given = layer, source.finished(source.size), None
         else:
-            shards = batch_norm(layer, source.raw(source.size), source.bias, bool(training))
-        return self._emit(FeatureMap(source.size, lambda _: shards))
+            given = layer, source.raw(source.size), source.bias
+        norm = ShardedNorm(*given) if training and layer.trainable else None
+        shards = norm.output() if norm else frozen_norm(*given)
+        return self._emit(FeatureMap(source.size, lambda _: shards, norm=norm))
 
     @staticmethod
     def _window(

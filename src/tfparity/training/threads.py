@@ -1,4 +1,4 @@
-"""The one process-wide setting that speeds the trainer up."""
+"""The process-wide settings that speed the trainer up."""
 
 import os
 
@@ -19,11 +19,17 @@ def tune_threads() -> None:
 
     It helps convolutional models on a CPU with up to four cores, and does nothing on larger
     machines or with a GPU. Call it before the first tensor is made: TensorFlow raises
-    `RuntimeError` afterwards.
+    `RuntimeError` afterwards. It also has oneDNN keep its kernels from one step to the next.
     """
     if cores() <= MOST_CORES and not tf.config.list_physical_devices("GPU"):
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.threading.set_inter_op_parallelism_threads(cores())
+        keep_onednn_kernels()
+
+
+def keep_onednn_kernels() -> None:
+    """By default, TensorFlow generates the code for a convolution's gradient at every step."""
+    os.environ.setdefault("TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE", "false")
 
 
 def shard_limit() -> int:

@@ -24,7 +24,15 @@ DIFFERENT = re.compile(f"{RANDOM.pattern}|Assert|Check|Print|Gather")
 def traced(function: Callable[..., Any], *, jit_compile: bool) -> Callable[..., Any]:
     """`tf.function`, less its warning about retracing: one trace per shape is meant."""
     polymorphic = tf.function(function, jit_compile=jit_compile, autograph=False)
-    return lambda *tensors: polymorphic.get_concrete_function(*tensors)(*tensors)
+    by_shapes: dict[Any, Any] = {}
+
+    def call(*tensors: Any) -> Any:
+        shapes = tuple((tensor.dtype, *tensor.shape) for tensor in tf.nest.flatten(tensors))
+        if shapes not in by_shapes:
+            by_shapes[shapes] = polymorphic.get_concrete_function(*tensors)
+        return by_shapes[shapes](*tensors)
+
+    return call
 
 
 def op_types(function: Any) -> Iterator[str]:
