@@ -42,8 +42,8 @@ class Contestant(Protocol):
     def train(self, batches) -> float | None:
         """Take one step per row, and wait for the last. May return the seconds that count."""
 
-    def loss(self) -> float:
-        """On `job.probe()`, in inference mode."""
+    def loss(self, training) -> float:
+        """On `job.probe()`."""
 
     def placement(self) -> tuple[str, int | None]:
         """The device that holds the weights, and the peak bytes there if it is a GPU."""

@@ -32,9 +32,9 @@ class KerasContestant:
             self.model.trainable_weights[-1].numpy()  # waits for the device
         return seconds
 
-    def loss(self):
+    def loss(self, training):
         inputs, labels = tf.nest.map_structure(tf.constant, self.job.probe())
-        return float(self.model.compute_loss(inputs, labels, self.model(inputs)))
+        return float(self.model.compute_loss(inputs, labels, self.model(inputs, training=training)))
 
     def placement(self):
         return self.model.trainable_weights[-1].value.device, tf_setup.gpu_peak(self.job)

@@ -81,6 +81,7 @@ class Jit:
         slots = {name: (value * 0, value * 0) for name, value in weights.items()}
         state = (weights, moving, {} if networks.uses_sgd(job.model) else slots, jnp.int32(0))
         self.state, self.data = jax.device_put((state, job.data(encoded=True)), self.device)
+        self.forward = jax.jit(partial(forward, job.model))
         self.compiled = jax.jit(self.function(), donate_argnums=1)
 
     def function(self):
@@ -91,9 +92,10 @@ class Jit:
             self.state, _ = self.compiled(self.data, self.state, rows)
         jax.block_until_ready(self.state)
 
-    def loss(self):
+    def loss(self, training):
         weights, probe = self.state[0] | self.state[1], self.job.probe(encoded=True)
-        return float(jax.jit(partial(forward, self.job.model))(weights, *probe, None)[0])
+        key = jax.random.key(0) if training else None
+        return float(self.forward(weights, *probe, key)[0])
 
     def placement(self):
         return str(self.device), (self.device.memory_stats() or {}).get("peak_bytes_in_use")

@@ -74,9 +74,9 @@ class Torch:
             self.optimizer.step()
         loss.item()  # waits for the device
 
-    def loss(self):
+    def loss(self, training):
         with torch.no_grad():
-            return self.forward(*self.tensors(*self.job.probe(encoded=True)), False).item()
+            return self.forward(*self.tensors(*self.job.probe(encoded=True)), training).item()
 
     def placement(self):
         on_gpu = self.device.type == "cuda"

@@ -16,7 +16,7 @@ from bench.entries import ENTRIES
 from bench.pages import DOCS, fill, table
 from tfparity.pairs.catalogue import PAIRS
 
-OURS = ["trainer", "trainer_threads"]
+RATIO = "times_the_trainer"
 CHARTED = ["session", "fit", "torch", "jax_scan"]
 
 
@@ -40,18 +40,11 @@ def by_contestant(cases, cell):
     return table(["model (batch)", *(ENTRIES[key].title for key in keys)], rows)
 
 
-def ours(name, runs):
-    """What `tfparity train` does: it tunes the threads for convolutional models alone."""
-    return runs[OURS[PAIRS[name].convolutional]]["seconds"]
-
-
 def speedups(cases):
     rows, ratios = [], []
     for (name, batch_size), runs in cases.items():
-        rival = min((key for key in runs if ENTRIES[key].peer), key=lambda k: runs[k]["seconds"])
-        ratios.append(
-            [runs[key]["seconds"] / ours(name, runs) for key in ["session", "fit", rival]]
-        )
+        rival = min((key for key in runs if ENTRIES[key].peer), key=lambda k: runs[k][RATIO])
+        ratios.append([runs[key][RATIO] for key in ["session", "fit", rival]])
         cells = [f"{ratio:.2f}" for ratio in ratios[-1]]
         rows.append([f"{name} ({batch_size})", *cells, ENTRIES[rival].title])
     means = [f"**{geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True)]
@@ -86,7 +79,7 @@ def chart(cases, path):
     names = [name for name, _ in cases]
     for key, marker in zip(CHARTED, "os^D", strict=True):
         if all(key in runs for runs in cases.values()):
-            ratios = [runs[key]["seconds"] / ours(name, runs) for (name, _), runs in cases.items()]
+            ratios = [runs[key][RATIO] for runs in cases.values()]
             axes.plot(ratios, names, marker, label=ENTRIES[key].title)
     axes.axvline(1, color="black", label="Trainer")
     axes.set(xscale="log", xlabel="time per step, as a multiple of the trainer's")

@@ -57,8 +57,8 @@ class Fed:
             self.session.run(self.train_op, feeds[step % len(feeds)])
         return time.perf_counter() - started
 
-    def loss(self):
-        return float(self.session.run(self.model.loss.name, self.feed(*self.job.probe(), False)))
+    def loss(self, training):
+        return float(self.session.run(self.model.loss.name, self.feed(*self.job.probe(), training)))
 
     def placement(self):
         return self.variables[next(iter(self.job.weights))].device, tf_setup.gpu_peak(self.job)

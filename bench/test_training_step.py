@@ -1,8 +1,10 @@
 """The time of one training step. Run by `pytest --benchmark-only`."""
 
 import math
+from contextlib import ExitStack
 from importlib.metadata import version
 from importlib.util import find_spec
+from statistics import median
 
 import pytest
 import tensorflow as tf
@@ -10,12 +12,12 @@ import tensorflow as tf
 from bench import outsiders
 from bench.entries import ENTRIES
 from bench.jobs import make_job
-from bench.worker import Worker
+from bench.trial import best_trial
 from tfparity.pairs.catalogue import PAIRS
 
 LARGE_BATCH = 1024
-ROUNDS, ROUND_SECONDS = 5, 0.15
-MOST_LOOKS = 40
+ROUNDS = 7
+MOST_SECONDS = 1.5  # slow steps get fewer rounds
 CASES = [
     *(
         (pair.name, batch_size, entry)
@@ -41,39 +43,31 @@ class StepClock:
         return cls.now
 
 
-class Trial:
-    """A contestant under one thread setting, warmed up."""
+class Yardstick:
+    """The trainer of the case in hand. The machine's speed drifts, so peers take turns with it."""
 
-    def __init__(self, worker, start_loss, tolerance):
-        self.worker = worker
-        assert worker.call("loss") == pytest.approx(start_loss, rel=tolerance)
-        first = worker.call("train", 1)
-        self.steps, self.step_seconds = 1, worker.call("train", 1)
-        self.compile_seconds = max(first - self.step_seconds, 0)
-        # Twice, since a call's fixed cost makes the first estimate too high.
-        for _ in range(2):
-            if self.step_seconds * self.steps < ROUND_SECONDS * 0.7:
-                self.steps = math.ceil(ROUND_SECONDS / self.step_seconds)
-                # `lax.scan` compiles once more for each length.
-                self.step_seconds = min(self.round(), self.round())
+    def __init__(self):
+        self.job, self.stack = None, ExitStack()
 
-    def round(self):
-        seconds = self.worker.call("train", self.steps) / self.steps
-        StepClock.now += seconds
-        return seconds
+    def trial(self, job, start_loss):
+        if job is not self.job:
+            self.stack.close()
+            # As in `tfparity train`, which tunes the threads for convolutional models alone.
+            entry = ENTRIES["trainer_threads" if PAIRS[job.model].convolutional else "trainer"]
+            self.job, self.best = job, self.stack.enter_context(best_trial(entry, job, start_loss))
+        return self.best
 
-    def gets_below(self, loss):
-        """SGD's loss bounces, and batch norm's statistics lag, so one look is not enough."""
-        for _ in range(MOST_LOOKS):
-            if self.worker.call("loss") < loss:
-                return True
-            self.worker.call("train", self.steps)
-        return False
+
+@pytest.fixture(scope="module")
+def yardstick():
+    yardstick = Yardstick()
+    with yardstick.stack:
+        yield yardstick
 
 
 @pytest.mark.benchmark(timer=StepClock.read)
 @pytest.mark.parametrize(("name", "batch_size", "key"), CASES)
-def test_training_step(benchmark, request, name, batch_size, key, device):
+def test_training_step(benchmark, yardstick, name, batch_size, key, device):
     entry = ENTRIES[key]
     if entry.gpu_only and "GPU" not in device:
         pytest.skip("mixed precision is timed on a GPU only")
@@ -83,28 +77,37 @@ def test_training_step(benchmark, request, name, batch_size, key, device):
         pytest.skip("XLA cannot compile string lookups")
     job, start_loss = make_job(name, batch_size, device)
 
-    trials = []
-    for threads in entry.threads:
-        worker = Worker(entry, job, threads)
-        request.addfinalizer(worker.close)
-        trials.append(Trial(worker, start_loss, 1e-2 if entry.gpu_only else 1e-4))
-    best = min(trials, key=lambda trial: trial.step_seconds)
+    ours = yardstick.trial(job, start_loss) if entry.peer and name in PAIRS else None
+    ratios = []
 
-    benchmark.group = f"{name}, batch {batch_size}, {device}"
-    benchmark.pedantic(best.round, rounds=ROUNDS if best.step_seconds < 1 else 2)
+    with best_trial(entry, job, start_loss) as best:
 
-    placed_on, device_peak_bytes = best.worker.call("placement")
-    benchmark.extra_info.update(
-        threads=best.worker.threads,
-        compile_seconds=best.compile_seconds,
-        peak_bytes=best.worker.call("peak_bytes"),
-        device_peak_bytes=device_peak_bytes,
-        device=placed_on,
-        device_name=device_name(device),
-        tf32=False,
-        versions={package: version(package) for package in {"tensorflow", "keras", entry.needs}},
-    )
-    assert best.gets_below(start_loss), "the timed step did not train"
+        def one_round():
+            seconds = best.round()
+            StepClock.now += seconds
+            if ours:
+                ratios.append(seconds / ours.round())
+
+        benchmark.group = f"{name}, batch {batch_size}, {device}"
+        benchmark.pedantic(
+            one_round, rounds=min(math.ceil(MOST_SECONDS / best.step_seconds), ROUNDS)
+        )
+
+        placed_on, device_peak_bytes = best.worker.call("placement")
+        benchmark.extra_info.update(
+            times_the_trainer=median(ratios) if ratios else None,
+            threads=best.worker.threads,
+            compile_seconds=best.compile_seconds,
+            peak_bytes=best.worker.call("peak_bytes"),
+            device_peak_bytes=device_peak_bytes,
+            device=placed_on,
+            device_name=device_name(device),
+            tf32=False,
+            versions={
+                package: version(package) for package in {"tensorflow", "keras", entry.needs}
+            },
+        )
+        assert best.has_trained(), "the timed step did not train"
 
 
 def device_name(device):

@@ -13,7 +13,7 @@ from bench.worker import Worker
 def test_contestant_trains_on_the_device_it_is_given(key):
     job, start_loss = make_job("mlp_shallow", 32, "/CPU:1")
     with closing(Worker(ENTRIES[key], job, ENTRIES[key].threads[0])) as worker:
-        assert worker.call("loss") == pytest.approx(start_loss, rel=1e-5)
+        assert worker.call("loss", False) == pytest.approx(start_loss, rel=1e-5)
         worker.call("train", 10)
-        assert worker.call("loss") < start_loss * 0.8
+        assert worker.call("loss", False) < start_loss * 0.8
         assert worker.call("placement")[0].endswith("CPU:1")

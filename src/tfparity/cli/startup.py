@@ -1,5 +1,6 @@
 """Start TensorFlow as the commands want it."""
 
+import gc
 import os
 import sys
 
@@ -10,7 +11,14 @@ def start_tensorflow(*, tune_threads: bool = False) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if "tensorflow" in sys.modules:
         return
-    import tensorflow as tf
+    # The import makes a million objects that live to the end. Searching them for garbage, again
+    # and again, would take a second.
+    gc.disable()
+    try:
+        import tensorflow as tf
+    finally:
+        gc.freeze()
+        gc.enable()
 
     for gpu in tf.config.list_physical_devices("GPU"):
         tf.config.experimental.set_memory_growth(gpu, True)

@@ -59,7 +59,7 @@ class Program:
         if self.distributed:
             self._refuse_other_noise()
         self.xla = self.tuned and xla.suits_xla(self.step)
-        self._encoded: WeakKeyDictionary[Feed, Any] = WeakKeyDictionary()
+        self._encoded: WeakKeyDictionary[Feed, Columns] = WeakKeyDictionary()
         self.loop = xla.traced(self._loop, jit_compile=self.xla)
 
     def run(self, feed: Feed, batches: NDArray[np.int32]) -> dict[str, Any]:
@@ -67,10 +67,9 @@ class Program:
         if self.xla:
             xla.check_labels(self.model, self.step, feed)
         for columns, rows, steps in feed.chunks(batches, self._rows_per_call()):
-            if columns is not feed.resident:
-                encoded = encode(self.lookups, columns)
-            elif (encoded := self._encoded.get(feed)) is None:
-                encoded = self._encoded[feed] = encode(self.lookups, columns)
+            encoded = self._encoded.get(feed) or encode(self.lookups, columns)
+            if feed.resident:
+                self._encoded[feed] = encoded
             logs = self.loop(encoded, tf.constant(rows), tf.constant(steps))
         return dict(logs)
 
