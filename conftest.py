@@ -1,5 +1,6 @@
 """What `tests/` and `bench/` share: which of the two runs, on which devices and data."""
 
+import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -27,6 +28,12 @@ def pytest_generate_tests(metafunc):
 def pytest_ignore_collect(collection_path, config):
     unwanted = "tests" if config.getoption("benchmark_only") else "bench"
     return collection_path.is_relative_to(Path(__file__).parent / unwanted) or None
+
+
+def pytest_collection_finish():
+    # Tracing makes objects by the million, and searching among them for garbage is slow.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_xdist_auto_num_workers(config):

@@ -126,9 +126,8 @@ def activation(d: Divergence) -> Finding | None:
             later = any(node.op.lower() == function for node in d.tf1.ops)
             cause = f"the port applies {function} at LAYER, where TF1 goes on with {d.tf1.story()}"
             if later:
-                return at_call(
-                    d, call, f"{cause}: the order differs", f"apply {function} later, as TF1 does"
-                )
+                fix = f"apply {function} later, after the ops that TF1 has before it"
+                return at_call(d, call, f"{cause}: the order differs, or an op is missing", fix)
             logits = (
                 "loss-on-probabilities"
                 if function in ("softmax", "sigmoid") and not d.tf1.ops
