@@ -7,9 +7,9 @@ from tfparity import compat
 
 RESNETS = {
     "resnet_50": {"size": 224, "width": 64, "blocks": (3, 4, 6, 3)},
-    "narrow_26": {"size": 32, "width": 8, "blocks": (2, 2, 2, 2)},
-    "narrow_50": {"size": 32, "width": 8, "blocks": (4, 4, 4, 4)},
-    "narrow_98": {"size": 32, "width": 8, "blocks": (8, 8, 8, 8)},
+    "narrow_26": {"size": 32, "width": 8, "blocks": (8,)},
+    "narrow_50": {"size": 32, "width": 8, "blocks": (16,)},
+    "narrow_98": {"size": 32, "width": 8, "blocks": (32,)},
 }
 
 

@@ -46,7 +46,8 @@ def comparison_data(
         return _load(Request(pair, path, options, None, seed, 0, note), str(path), None)
     data_set = DATA_SETS["titanic" if pair.table else "fashion-mnist"]
     title = "a generated table in Titanic's schema" if pair.table else "a Fashion-MNIST sample"
-    request = Request(pair, BUNDLED, options, data_set, seed, 0, note)
+    # The gaps in our own table are no news to the user.
+    request = Request(pair, BUNDLED, options, data_set, seed, 0, lambda _: None)
     return _load(request, f"{title} from the package", None)
 
 

@@ -51,7 +51,8 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         "",
         f"Errors are the largest over {LOCKSTEP_STEPS} steps, each taken from a common state.",
         "For the weights, both optimizers are given the same gradients.",
-        "Accuracy and step time come from a short independent run of each side.",
+        "Accuracy and step time come from a short independent run of each side,",
+        "too short for batch norm's statistics to settle. `train` runs the whole recipe.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
 
