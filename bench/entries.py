@@ -15,7 +15,7 @@ class Entry:
     needs: str = "tensorflow"
     peer: bool = False
     gpu_only: bool = False
-    stock: bool = False  # without the oneDNN setting of `tune_threads`, which the others are given
+    stock: bool = False  # without the kernel settings of `tune_process`, which the others are given
 
 
 ENTRIES = {
@@ -32,6 +32,8 @@ ENTRIES = {
     "jax_jit": Entry("JAX jit", "peer_jax:Jit", (ALL, ONE), "jax", peer=True),
     "jax_scan": Entry("JAX scan", "peer_jax:Scan", (ALL, ONE), "jax", peer=True),
     "trainer": Entry("Trainer", "keras_loops:Compiled", (ALL,), stock=True),
-    "trainer_threads": Entry("Trainer, tune_threads", "keras_loops:CompiledTuned", (None,)),
+    "trainer_tuned": Entry(
+        "Trainer, tune_process", "keras_loops:CompiledTuned", (None,), stock=True
+    ),
     "trainer_mixed": Entry("Trainer, mixed precision", "keras_loops:Mixed", (ALL,), gpu_only=True),
 }

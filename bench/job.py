@@ -18,6 +18,8 @@ class Job:
     device: str
     inputs: Any  # the distinct rows, which `data` repeats
     labels: Any
+    kernel_settings: dict  # environment variables
+    convolutional: bool = False
     arguments: dict = field(default_factory=dict)
     weights: dict = field(default_factory=dict)  # the common start, under TF1's names
     features: Any = None  # a table's rows as numbers, for the peers, which have no string ops

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import keras
 import tensorflow as tf
 
 from bench import outsiders
@@ -10,17 +11,19 @@ from tfparity.data.examples import scaled
 from tfparity.data.loading import comparison_data
 from tfparity.pairs.catalogue import PAIRS
 from tfparity.pairs.keras_side import KerasSide
+from tfparity.training.patches import layers_of
+from tfparity.training.process import KERNEL_SETTINGS
 
 
 @cache
 def make_job(name, batch_size, device):
     """The job, and the loss that every contestant must start from."""
     data = comparison_data(PAIRS.get(name, PAIRS["softmax"]))
-    job = Job(
-        name, batch_size, device, scaled(data.train.inputs), data.train.labels, data.arguments
-    )
+    rows = scaled(data.train.inputs), data.train.labels
+    job = Job(name, batch_size, device, *rows, KERNEL_SETTINGS, arguments=data.arguments)
     with tf.device("/CPU:0"):
         model = PAIRS[name].tf2(**data.arguments) if name in PAIRS else outsiders.build(name)
+        job.convolutional = bool(layers_of(model, keras.layers.Conv2D))
         if name in PAIRS:
             state = KerasSide(model).state()
             job.weights = {key: state[key] for key in state if "/" in key and "Adam" not in key}

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from bench import outsiders, tf_setup
-from tfparity import Trainer, tune_threads
+from tfparity import Trainer, tune_process
 from tfparity.data.examples import take
 from tfparity.pairs.catalogue import PAIRS
 from tfparity.pairs.keras_side import KerasSide
@@ -103,7 +103,7 @@ class TunedFit(Fit):
         self.batched = batched.batch(self.job.batch_size, drop_remainder=True).cache()
         for _ in self.batched:
             pass
-        dense = self.job.model in PAIRS and not PAIRS[self.job.model].convolutional
+        dense = not self.job.convolutional
         self.model.jit_compile = dense and not isinstance(inputs, dict)
         self.model.steps_per_execution = 32 if dense else 4
 
@@ -125,7 +125,7 @@ class Compiled(KerasContestant):
 
 class CompiledTuned(Compiled):
     def __init__(self, job, threads):
-        tune_threads()
+        tune_process(convolutional=job.convolutional)
         super().__init__(job, threads)
 
 

@@ -28,7 +28,7 @@ CASES = [
     *(
         (name, 64, entry)
         for name in outsiders.NETWORKS
-        for entry in ["fit", "fit_tuned", "trainer", "trainer_threads"]
+        for entry in ["fit", "fit_tuned", "trainer", "trainer_tuned"]
     ),
 ]
 
@@ -52,8 +52,7 @@ class Yardstick:
     def trial(self, job, start_loss):
         if job is not self.job:
             self.stack.close()
-            # As in `tfparity train`, which tunes the threads for convolutional models alone.
-            entry = ENTRIES["trainer_threads" if PAIRS[job.model].convolutional else "trainer"]
+            entry = ENTRIES["trainer_tuned"]  # as `tfparity train` runs it
             self.job, self.best = job, self.stack.enter_context(best_trial(entry, job, start_loss))
         return self.best
 

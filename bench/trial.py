@@ -9,6 +9,7 @@ from bench.worker import Worker
 
 ROUND_SECONDS = 0.1
 MOST_LOOKS = 40
+CLEAR_FALL = 0.9  # far more than another dropout mask moves the loss
 
 
 class Trial:
@@ -31,7 +32,7 @@ class Trial:
     def has_trained(self):
         """SGD's loss bounces, so one look is not enough."""
         for _ in range(MOST_LOOKS):
-            if self.worker.call("loss", True) < self.first_loss:
+            if self.worker.call("loss", True) < self.first_loss * CLEAR_FALL:
                 return True
             self.round()
         return False

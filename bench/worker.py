@@ -2,12 +2,11 @@
 
 import multiprocessing
 import os
-import re
 import time
 from importlib import import_module
-from pathlib import Path
 
 from bench.entries import ONE
+from bench.memory import count_inherited_code, peak_bytes
 
 
 def load(entry):
@@ -15,17 +14,13 @@ def load(entry):
     return getattr(import_module(f"bench.{module}"), name)
 
 
-def peak_bytes():
-    status = Path("/proc/self/status")  # getrusage would count the parent's peak too
-    found = status.exists() and re.search(r"VmHWM:\s*(\d+) kB", status.read_text())
-    return int(found[1]) * 1024 if found else None
-
-
-def serve(connection, entry, job, threads):
+def serve(connection, entry, job, threads, forked):
+    if forked:
+        count_inherited_code()
     if threads == ONE and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    if entry.needs == "tensorflow" and not entry.stock:
-        import_module("tfparity.training.threads").keep_onednn_kernels()
+    if not entry.stock:
+        os.environ.update(job.kernel_settings)
     contestant = load(entry)(job, threads)
 
     def train(steps):
@@ -48,7 +43,7 @@ class Worker:
             context.set_forkserver_preload(["bench.keras_loops", "bench.sessions"])
         self.threads = threads
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, entry, job, threads))
+        self.process = context.Process(target=serve, args=(theirs, entry, job, threads, forks))
         self.process.start()
         theirs.close()  # so that its death ends a wait
 

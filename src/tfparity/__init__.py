@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tfparity.runs.training import train as train
     from tfparity.runs.watcher import Watcher as Watcher
     from tfparity.tf1.summary import inspect as inspect
-    from tfparity.training.threads import tune_threads as tune_threads
+    from tfparity.training.process import tune_process as tune_process
     from tfparity.training.trainer import Trainer as Trainer
 
 # Loaded on first use: TensorFlow takes seconds to import, and `tfparity --help` must not.
@@ -36,7 +36,7 @@ _HOMES = {
     "inspect": "tf1.summary",
     "predict": "runs.prediction",
     "train": "runs.training",
-    "tune_threads": "training.threads",
+    "tune_process": "training.process",
 }
 __all__ = ["InputError", *_HOMES]
 

@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SHELLS = {"sh", "console"}  # a console block has prompts and output
 SHELL_OPERATORS = {"|", "||", "&&", "&", ";", ">", ">>"}
 # Settings that TensorFlow takes only before it starts, or that would outlive the page.
-PROCESS_WIDE = re.compile(r"tune_threads\(|set_logical_device|set_floatx|tf\.config\.threading")
+PROCESS_WIDE = re.compile(r"tune_process\(|set_logical_device|set_floatx|tf\.config\.threading")
 
 
 class Block(NamedTuple):

@@ -23,6 +23,11 @@ def compiled(model, optimizer=None):
     return model
 
 
+def stack(*middle, optimizer=None, shape=(12, 12, 2)):
+    ends = [keras.layers.Flatten(), keras.layers.Dense(3)]
+    return compiled(keras.Sequential([keras.Input(shape), *middle, *ends]), optimizer)
+
+
 def seeded(build):
     keras.utils.set_random_seed(0)
     return build()

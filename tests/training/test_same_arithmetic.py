@@ -6,19 +6,15 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from tests.training.plain import ROWS, assert_trains_like_plain_loop, compiled, images
+from tests.training.plain import ROWS, assert_trains_like_plain_loop, compiled, images, stack
 from tfparity import Trainer, compat
-from tfparity.training import feed, shards
+from tfparity.training import feed, process, trainer
 
 
 @pytest.fixture(autouse=True)
-def _two_shards(monkeypatch):
-    monkeypatch.setattr(shards, "shard_limit", lambda: 2)
-
-
-def stack(*middle, optimizer=None, shape=(12, 12, 2)):
-    model = keras.Sequential([keras.Input(shape), *middle, layers.Flatten(), layers.Dense(3)])
-    return compiled(model, optimizer)
+def _tuned_as_for_a_long_job(monkeypatch):
+    monkeypatch.setattr(trainer, "FEWEST_COMPILED_TEST_STEPS", 1)
+    monkeypatch.setattr(process, "shard_limit", lambda: 2)
 
 
 def test_dense_model_with_dropout_penalties_constraints_and_sample_weights(device):

@@ -1,11 +1,13 @@
+from functools import partial
+
 import keras
 import pytest
 import tensorflow as tf
 from keras import layers
 
 from tests.training.plain import BATCH, ROWS, assert_same_weights, compiled, images, seeded
-from tfparity import InputError, Trainer
-from tfparity.training import feed, program
+from tfparity import InputError, Trainer, tune_process
+from tfparity.training import feed, process, program
 from tfparity.training.order import epoch_order
 
 
@@ -56,6 +58,27 @@ def test_compiling_again_with_the_same_optimizer_takes_the_new_loss():
     trainer.fit(x, y)
     model.compile(model.optimizer, lambda _, logits: 7 + 0 * logits[:, 0])
     assert trainer.fit(x, y)["loss"] == [7]
+
+
+def test_only_a_long_evaluation_is_compiled():
+    trainer, (x, y) = Trainer(small()), images(rows=256)
+    short = trainer.evaluate((x, y), 128)
+    assert trainer.evaluate((x, y), 1) == pytest.approx(short, rel=1e-5)
+    assert [each.xla for each in trainer._programs.values()] == [False, True]
+
+
+@pytest.mark.parametrize(("convolutional", "cores"), [(False, 2), (True, 2), (True, 8)])
+def test_tune_process_keeps_what_the_user_has_set(convolutional, cores, monkeypatch):
+    environment, threads = {"XLA_FLAGS": "mine"}, {}
+    monkeypatch.setattr(process.os, "environ", environment)
+    monkeypatch.setattr(process, "cores", lambda: cores)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: [])
+    for kind in ("intra", "inter"):
+        setter = f"set_{kind}_op_parallelism_threads"
+        monkeypatch.setattr(tf.config.threading, setter, partial(threads.__setitem__, kind))
+    tune_process(convolutional=convolutional)
+    assert environment == {"XLA_FLAGS": "mine", "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "false"}
+    assert threads == ({"intra": 1, "inter": 2} if (convolutional, cores) == (True, 2) else {})
 
 
 def test_order_is_a_fixed_function_of_seed_and_epoch():

@@ -5,12 +5,15 @@ import os
 import sys
 
 
-def start_tensorflow(*, tune_threads: bool = False) -> None:
-    """Import TensorFlow and find its devices. Call it before importing anything that uses it."""
+def start_tensorflow() -> bool:
+    """Import TensorFlow and find its devices. Call it before importing anything that uses it.
+
+    Returns False if it was imported already, by a program whose settings are not ours to change.
+    """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if "tensorflow" in sys.modules:
-        return
+        return False
     # The import makes a million objects that live to the end. Searching them for garbage, again
     # and again, would take a second.
     gc.disable()
@@ -24,7 +27,4 @@ def start_tensorflow(*, tune_threads: bool = False) -> None:
         tf.config.experimental.set_memory_growth(gpu, True)
     # Deprecation notices about the TF1 API are no news to someone who is leaving it.
     tf.get_logger().setLevel("ERROR")
-    if tune_threads:
-        from tfparity.training import threads
-
-        threads.tune_threads()
+    return True

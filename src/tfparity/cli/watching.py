@@ -35,7 +35,10 @@ class TrainingWatcher(TerminalWatcher):
         self.bar.console.print(data_view(data), crop=False)
 
     def needs_tensorflow(self, api: str) -> None:
-        start_tensorflow(tune_threads=self.convolutional and api == "tf2")
+        if start_tensorflow() and api == "tf2":
+            from tfparity.training.process import tune_process
+
+            tune_process(convolutional=self.convolutional)
 
     def advanced(self, step: int, steps: int) -> None:
         if not self.bar.tasks:

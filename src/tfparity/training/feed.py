@@ -62,14 +62,12 @@ class Feed:
         parts = [batches[start : start + shape[0]] for start in range(0, len(batches), shape[0])]
         if self.resident:
             for part in parts:
-                yield self.resident, np.resize(part, shape), len(part)
+                yield self.resident, _padded(part, shape), len(part)
             return
 
         def load(index: int) -> list[NDArray[Any]]:
             return [
-                array[np.resize(parts[index], math.prod(shape))].astype(
-                    dtype.as_numpy_dtype, copy=False
-                )
+                array[_padded(parts[index], shape).ravel()].astype(dtype.as_numpy_dtype, copy=False)
                 for array, dtype in zip(self.arrays, self.dtypes, strict=True)
             ]
 
@@ -78,6 +76,10 @@ class Feed:
         in_sequence = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         for columns, part in zip(stream.prefetch(1), parts, strict=True):
             yield tf.nest.flatten(columns), in_sequence, len(part)
+
+
+def _padded(batches: NDArray[np.int32], shape: tuple[int, int]) -> NDArray[np.int32]:
+    return np.pad(batches, [(0, shape[0] - len(batches)), (0, 0)])
 
 
 def _as_array(leaf: Any) -> NDArray[Any]:

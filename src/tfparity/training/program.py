@@ -41,6 +41,7 @@ class Program:
         *,
         training: bool,
         tuned: bool,
+        may_compile: bool,
     ) -> None:
         self.model, self.pack, self.prepare = model, feed.pack, prepare
         self.batch_size, self.training = batch_size, training
@@ -58,27 +59,21 @@ class Program:
             self.step = self._trace(feed)
         if self.distributed:
             self._refuse_other_noise()
-        self.xla = self.tuned and xla.suits_xla(self.step)
-        self._encoded: WeakKeyDictionary[Feed, Columns] = WeakKeyDictionary()
+        self.xla = self.tuned and may_compile and xla.suits_xla(self.step)
+        self.rows_per_call = _dense_rows_per_call(model) if self.xla else ROWS_PER_CALL
         self.loop = xla.traced(self._loop, jit_compile=self.xla)
+        self._resident: WeakKeyDictionary[Feed, Columns | None] = WeakKeyDictionary()
 
     def run(self, feed: Feed, batches: NDArray[np.int32]) -> dict[str, Any]:
         """One step for each row of `batches`. Returns what the last step returned."""
-        if self.xla:
-            xla.check_labels(self.model, self.step, feed)
-        for columns, rows, steps in feed.chunks(batches, self._rows_per_call()):
-            encoded = self._encoded.get(feed) or encode(self.lookups, columns)
-            if feed.resident:
-                self._encoded[feed] = encoded
+        if feed not in self._resident:
+            if self.xla:
+                xla.check_labels(self.model, self.step, feed)
+            self._resident[feed] = feed.resident and encode(self.lookups, feed.resident)
+        for columns, rows, steps in feed.chunks(batches, self.rows_per_call):
+            encoded = self._resident[feed] or encode(self.lookups, columns)
             logs = self.loop(encoded, tf.constant(rows), tf.constant(steps))
         return dict(logs)
-
-    def _rows_per_call(self) -> int:
-        if not self.xla:
-            return ROWS_PER_CALL
-        # A dense step does about one product for each weight and row.
-        weights = sum(math.prod(weight.shape) for weight in self.model.weights)
-        return min(DENSE_PRODUCTS_PER_CALL // max(weights, 1), 8 * ROWS_PER_CALL)
 
     def _loop(self, columns: Columns, rows: tf.Tensor, steps: tf.Tensor) -> Any:
         def body(index: tf.Tensor, _: Any) -> Any:
@@ -144,3 +139,9 @@ class Program:
                 f"{type(self.model).__name__} draws random numbers ({', '.join(noise)}) outside a "
                 "plain Dropout layer, and every replica would draw the same ones"
             )
+
+
+def _dense_rows_per_call(model: keras.Model) -> int:
+    """A dense step does about one product for each weight and row."""
+    weights = sum(math.prod(weight.shape) for weight in model.weights)
+    return min(DENSE_PRODUCTS_PER_CALL // max(weights, 1), 8 * ROWS_PER_CALL)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity import compat
+from tfparity.training.lanes import Lanes
 from tfparity.training.xla import traced
 
 _kernel = partial(traced, jit_compile=True)
@@ -19,7 +20,10 @@ Size = tuple[int, int]
 class ShardedNorm:
     """What `layer` gives in training for the joined shards plus `bias`. It moves the statistics."""
 
-    def __init__(self, layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> None:
+    def __init__(
+        self, layer: keras.Layer, shards: Shards, bias: tf.Tensor | None, lanes: Lanes
+    ) -> None:
+        self.lanes = lanes
         self.shards, self.count = shards, sum(x.shape[:3].num_elements() for x in shards)
         self.gamma, self.beta, self.bias = _weights(layer, shards, bias)
         self.mean, variance = _moments([tf.stop_gradient(x) for x in shards], self.count)
@@ -29,12 +33,13 @@ class ShardedNorm:
     def output(self, window: Size | None = None) -> Shards:
         """With a `window`, also max-pooled over tiles of that size, in the same passes."""
         mean, inverse_deviation, count = self.mean, self.inverse_deviation, self.count
+        winners, input_gradient = _winners(window, self.lanes), _input_gradient(window, self.lanes)
 
         @tf.custom_gradient
         def normalize(gamma: Any, beta: Any, bias: Any, *shards: Any) -> Any:
             scale = gamma * inverse_deviation
             # The values of each shard that reach the output, and their places in their tiles.
-            kept = [_winners(window)(x, mean, scale, beta) if window else (x,) for x in shards]
+            kept = [winners(x, mean, scale, beta) if window else (x,) for x in shards]
 
             def backward(*upstream: Any) -> Any:
                 pairs = zip(kept, upstream, strict=True)
@@ -42,7 +47,7 @@ class ShardedNorm:
                 of_gamma = centred * inverse_deviation
                 slope, offset = of_gamma * inverse_deviation / count, of_beta / count
                 of_shards = [
-                    _input_gradient(window)(x, dy, mean, slope, offset, scale, *places)
+                    input_gradient(x, dy, mean, slope, offset, scale, *places)
                     for x, dy, (_, *places) in zip(shards, upstream, kept, strict=True)
                 ]
                 # Subtracting the mean cancels the bias, so its gradient is zero.
@@ -68,8 +73,8 @@ def _weights(layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> list
 
 
 def _moments(shards: list[tf.Tensor], count: int) -> tuple[tf.Tensor, tf.Tensor]:
-    # One pass is accurate if it measures from near the mean, and one row's mean is near enough.
-    pivot = tf.reduce_mean(shards[0][0], [0, 1])
+    # One pass is accurate if it measures from near the mean, and one line of pixels is near enough.
+    pivot = tf.reduce_mean(shards[0][:, shards[0].shape[1] // 2], [0, 1])
     total, squares = _add([_power_sums(x, pivot) for x in shards])
     shift = total / count
     return pivot + shift, tf.maximum(squares / count - shift * shift, 0)
@@ -89,7 +94,7 @@ def _add(per_shard: list[tuple[Any, ...]]) -> list[tf.Tensor]:
 
 def _channel_sum(x: tf.Tensor) -> tf.Tensor:
     # Summing whole rows first reads memory in order.
-    rows = tf.reduce_sum(tf.reshape(x, [x.shape[0], -1]), 0)
+    rows = tf.reduce_sum(tf.reshape(x, [x.shape[0] * x.shape[1], -1]), 0)
     return tf.reduce_sum(tf.reshape(rows, [-1, x.shape[-1]]), 0)
 
 
@@ -111,9 +116,10 @@ def _gradient_sums(x: Any, dy: Any, mean: Any) -> tuple[Any, Any]:
 
 
 @cache
-def _winners(window: Size) -> Any:
+def _winners(window: Size, lanes: Lanes) -> Any:
     @_kernel
     def winners(x: Any, mean: Any, scale: Any, beta: Any) -> tuple[Any, Any]:
+        x = tf.reshape(x, [*x.shape[:2], -1, lanes.count, x.shape[3]])
         height, width = (x.shape[1 + axis] // window[axis] * window[axis] for axis in (0, 1))
         best, *others = (
             x[:, top : height : window[0], left : width : window[1]]
@@ -123,18 +129,21 @@ def _winners(window: Size) -> Any:
         for index, other in enumerate(others, 1):  # of equal values the first wins, as in pooling
             wins = _affine(other, mean, scale, beta) > _affine(best, mean, scale, beta)
             best, place = tf.where(wins, other, best), tf.where(wins, float(index), place)
-        return best, place
+        best, place = (tf.reshape(each, [*each.shape[:3], -1]) for each in (best, place))
+        return lanes.from_channels(best), place
 
     return winners
 
 
 @cache
-def _input_gradient(window: Size | None) -> Any:
+def _input_gradient(window: Size | None, lanes: Lanes) -> Any:
     @_kernel
     def gradient(
         x: Any, dy: Any, mean: Any, slope: Any, offset: Any, scale: Any, *place: Any
     ) -> Any:
-        dy = _unpooled(dy, place[0], window, x.shape) if window else dy
+        if window:
+            shape = lanes.as_channels(x).shape
+            dy = lanes.from_channels(_unpooled(lanes.as_channels(dy), place[0], window, shape))
         return (dy - offset - (x - mean) * slope) * scale
 
     return gradient

@@ -1,9 +1,10 @@
 """Convolutional layers as less work, spread over the cores.
 
 While a step is traced, convolutions, ReLU, max pooling and batch norm pass each other a
-`FeatureMap` that is not computed yet. That allows four things:
+`FeatureMap` that is not computed yet. That allows five things:
 
-- Each core takes a share of the batch's rows.
+- Each core takes shares of the batch's rows, small enough for its cache.
+- Small images lie interleaved from the first layer to the last.
 - Bias and ReLU move behind pooling, which they commute with, and touch a quarter of the values.
 - Border pixels that pooling would throw away are never computed.
 - Batch norm and the pooling behind it share their passes over memory.
@@ -12,6 +13,7 @@ Every layer still returns an ordinary tensor, for any other layer to use. Tensor
 ones that nothing uses.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,11 +24,11 @@ import tensorflow as tf
 
 from tfparity import compat
 from tfparity.compat.batch_norm import SMALLEST_FUSED_EPSILON
+from tfparity.training import process
+from tfparity.training.lanes import Lanes, suit_lanes
 from tfparity.training.patches import layers_of, replaced
+from tfparity.training.shard_sizes import shard_sizes
 from tfparity.training.sharded_norm import ShardedNorm, Shards, Size, frozen_norm
-from tfparity.training.threads import shard_limit
-
-FEWEST_SHARD_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class FeatureMap:
     size: Size
     # Shards before bias and ReLU, with at least the given height and width from the top left.
     raw: Callable[[Size], Shards]
+    lanes: Lanes
     bias: tf.Tensor | None = None
     relu: bool = False
     norm: ShardedNorm | None = None  # if `raw` is its output
@@ -77,6 +80,7 @@ class Sharding:
     def __init__(self, model: keras.Model) -> None:
         self.model = model
         self.maps: dict[Any, FeatureMap] = {}
+        self.convolutions = layers_of(model, keras.layers.Conv2D)
         self.has_norm = False
 
     def patches(self) -> list[Any]:
@@ -106,24 +110,30 @@ class Sharding:
     def _conv(self, layer: keras.Layer, inputs: tf.Tensor) -> Any:
         if layer.groups != 1 or set(layer.dilation_rate) != {1}:
             return None
-        source = self._find(inputs) or self._split(inputs)
+        shape = layer.compute_output_shape(tuple(inputs.shape))
+        source = self._find(inputs) or self._split(inputs, shape)
         kernel = tf.convert_to_tensor(layer.kernel)
-        op = partial(layer.convolution_op, kernel=kernel)
+        op = partial(
+            source.lanes.convolve, kernel=kernel, strides=layer.strides, padding=layer.padding
+        )
         raw = self._window(layer, layer.kernel_size, source, source.finished, op)
         bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else None
-        size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
-        return layer.activation(self._emit(FeatureMap(size, raw, bias)))
+        return layer.activation(self._emit(FeatureMap(shape[1:3], raw, source.lanes, bias)))
 
     def _pool(self, layer: keras.Layer, inputs: tf.Tensor) -> Any:
         source = self._find(inputs)
         if source is None:
             return None
         size = layer.compute_output_shape(tuple(inputs.shape))[1:3]
-        window = tuple(layer.pool_size)
+        window, lanes = tuple(layer.pool_size), source.lanes
         if source.norm and layer.padding == "valid" and tuple(layer.strides) == window:
             shards = source.norm.output(window)
-            return self._emit(FeatureMap(size, lambda _: shards, relu=source.relu))
-        raw = self._window(layer, window, source, source.raw, partial(type(layer).call, layer))
+            return self._emit(FeatureMap(size, lambda _: shards, lanes, relu=source.relu))
+
+        def op(shard: tf.Tensor) -> tf.Tensor:
+            return lanes.from_channels(type(layer).call(layer, lanes.as_channels(shard)))
+
+        raw = self._window(layer, window, source, source.raw, op)
         return self._emit(replace(source, size=size, raw=raw, norm=None))
 
     def _norm(
@@ -139,9 +149,9 @@ class Sharding:
             given = layer, source.finished(source.size), None
         else:
             given = layer, source.raw(source.size), source.bias
-        norm = ShardedNorm(*given) if training and layer.trainable else None
+        norm = ShardedNorm(*given, source.lanes) if training and layer.trainable else None
         shards = norm.output() if norm else frozen_norm(*given)
-        return self._emit(FeatureMap(source.size, lambda _: shards, norm=norm))
+        return self._emit(FeatureMap(source.size, lambda _: shards, source.lanes, norm=norm))
 
     @staticmethod
     def _window(
@@ -159,23 +169,28 @@ class Sharding:
                 self.maps[tensor.ref()] = replace(before, relu=True)
         return self.maps.get(tensor.ref())
 
-    def _split(self, inputs: tf.Tensor) -> FeatureMap:
-        rows, height, width, _ = inputs.shape
-        count = max(min(shard_limit(), rows // FEWEST_SHARD_ROWS), 1)
-        sizes = [(rows + index) // count for index in range(count)]
+    def _split(self, inputs: tf.Tensor, map_shape: tuple[int, ...]) -> FeatureMap:
+        _, height, width, _ = inputs.shape
+        sizes = shard_sizes(map_shape, self.convolutions)
+        # A kernel with several threads shares out images, and interleaved there is only one.
+        interleave = process.shard_limit() > 1 and suit_lanes(self.convolutions)
+        lanes = Lanes(math.gcd(*sizes) if interleave else 1)
         first = not self.maps  # cropping is a copy, worth it on the model's small input only
         crops: dict[Size, Shards] = {}
 
         def raw(size: Size) -> Shards:
             size = size if first else (height, width)
             if size not in crops:
-                crop = inputs if size == (height, width) else inputs[:, : size[0], : size[1]]
-                crops[size] = tf.split(crop, sizes)
+                crops[size] = [
+                    lanes.interleave(tf.slice(part, [0] * 4, [-1, *size, -1]))
+                    for part in tf.split(inputs, sizes)
+                ]
             return crops[size]
 
-        return self.maps.setdefault(inputs.ref(), FeatureMap((height, width), raw))
+        return self.maps.setdefault(inputs.ref(), FeatureMap((height, width), raw, lanes))
 
     def _emit(self, feature_map: FeatureMap) -> tf.Tensor:
-        tensor = tf.concat(feature_map.finished(feature_map.size), axis=0)
+        shards = feature_map.finished(feature_map.size)
+        tensor = tf.concat([feature_map.lanes.separate(shard) for shard in shards], axis=0)
         self.maps[tensor.ref()] = feature_map
         return tensor

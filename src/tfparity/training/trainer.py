@@ -11,6 +11,9 @@ from tfparity.training.feed import Feed
 from tfparity.training.order import epoch_order
 from tfparity.training.program import Prepare, Program
 
+# Compiling costs what it saves on some 2,000 steps, which is eight evaluations of this length.
+FEWEST_COMPILED_TEST_STEPS = 256
+
 
 class Trainer:
     """Trains a compiled Keras model by its own `train_step`, with far less overhead than `fit`.
@@ -86,7 +89,7 @@ class Trainer:
         # Tuning costs compile time, which one short batch per epoch would not repay.
         parts = [(order[:whole].reshape(-1, batch_size), True), (order[None, whole:], False)]
         work = [
-            (self._program(feed, batches.shape[1], training, tuned), batches.astype(np.int32))
+            (self._program(feed, batches.shape, training, tuned), batches.astype(np.int32))
             for batches, tuned in parts
             if batches.size
         ]
@@ -96,16 +99,17 @@ class Trainer:
         logs = logs or self.model.get_metrics_result()  # replicas report through the metrics
         return {name: np.asarray(value).tolist() for name, value in logs.items()}
 
-    def _program(self, feed: Feed, batch_size: int, training: bool, tuned: bool) -> Program:
+    def _program(self, feed: Feed, shape: tuple[int, ...], training: bool, tuned: bool) -> Program:
         self._build(feed)
         # Freezing a layer changes what a step does. So does `compile`, which makes new metrics.
         model = self.model
         model_state = (model.optimizer, *model.metrics[:1], *map(id, model.trainable_variables))
-        key = (feed.signature(), batch_size, training, tuned, model_state)
+        steps, batch_size = shape
+        may_compile = training or steps >= FEWEST_COMPILED_TEST_STEPS
+        mode = {"training": training, "tuned": tuned, "may_compile": may_compile}
+        key = (feed.signature(), batch_size, *mode.values(), model_state)
         if key not in self._programs:
-            self._programs[key] = Program(
-                model, feed, self._prepare, batch_size, training=training, tuned=tuned
-            )
+            self._programs[key] = Program(model, feed, self._prepare, batch_size, **mode)
         return self._programs[key]
 
     def _build(self, feed: Feed) -> None:

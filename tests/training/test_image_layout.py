@@ -1,0 +1,119 @@
+"""Interleaved images and cache-sized shards leave the weights as the plain loop leaves them."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from tests.training.plain import assert_trains_like_plain_loop, compiled, images, stack
+from tfparity.training import lanes, process, shard_sizes
+
+
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    monkeypatch.setattr(process, "shard_limit", lambda: 2)
+    monkeypatch.setattr(process, "cores", lambda: 2)
+
+
+@pytest.fixture
+def at_any_speed(monkeypatch):
+    """The probe still runs, in the middle of the trace, but only an error can fail it."""
+    monkeypatch.setattr(lanes, "MOST_SLOWDOWN", np.inf)
+    monkeypatch.setattr(lanes, "wide_dilation_is_fast", lanes.wide_dilation_is_fast.__wrapped__)
+    if not lanes.wide_dilation_is_fast():
+        pytest.skip("without oneDNN, a dilated convolution has no gradient")
+
+
+def lane_counts(program):
+    ops = program.step.graph.get_operations()
+    return {op.get_attr("dilations")[2] for op in ops if op.type == "Conv2D"}
+
+
+def branches():
+    inputs = keras.Input((12, 9, 2))
+    features = layers.Conv2D(16, (3, 2), activation="relu")(inputs)
+    again = layers.Conv2D(16, 2)(features * features)
+    ends = [layers.Flatten()(end) for end in (layers.MaxPooling2D(2)(features), again)]
+    model = keras.Model(inputs, layers.Dense(3)(layers.Concatenate()(ends)))
+    return compiled(model, keras.optimizers.SGD(0.01))
+
+
+INTERLEAVED = {
+    "pooling that drops borders, pads and overlaps": lambda: stack(
+        layers.Conv2D(16, (2, 3), activation="relu", bias_initializer="random_normal"),
+        layers.MaxPooling2D(2),
+        layers.Conv2D(16, (1, 2)),
+        layers.MaxPooling2D(3, strides=2, padding="same"),
+        shape=(12, 9, 2),
+    ),
+    "batch norm, with and without pooling": lambda: stack(
+        layers.Conv2D(16, 3),
+        layers.BatchNormalization(momentum=0.5, gamma_initializer="random_normal"),
+        layers.ReLU(),
+        layers.MaxPooling2D((3, 2)),
+        layers.Conv2D(16, 2, activation="relu"),
+        layers.BatchNormalization(momentum=0.5),
+        shape=(12, 9, 2),
+    ),
+    "maps that other layers read": branches,
+}
+
+
+@pytest.mark.usefixtures("at_any_speed")
+@pytest.mark.parametrize("name", INTERLEAVED)
+def test_interleaved_images(name):
+    x, y = images()
+    program = assert_trains_like_plain_loop(INTERLEAVED[name], x[:, :, :9], y)
+    assert program.tuned
+    assert lane_counts(program) == {8}
+
+
+@pytest.mark.usefixtures("at_any_speed")
+@pytest.mark.parametrize("unsuited", [{"strides": (1, 2)}, {"padding": "same"}])
+def test_one_unsuited_convolution_keeps_the_usual_layout(unsuited):
+    model = stack(layers.Conv2D(16, 2), layers.Conv2D(16, 2, **unsuited))
+    assert lanes.suit_lanes(model.layers[:1])
+    assert not lanes.suit_lanes(model.layers[:2])
+
+
+def test_the_probe_refuses_a_slow_kernel_and_a_missing_one(monkeypatch):
+    probe = lanes.wide_dilation_is_fast.__wrapped__
+    monkeypatch.setattr(lanes, "_seconds", lambda layout: layout.count)
+    assert not probe()
+
+    def missing(_):
+        raise tf.errors.InvalidArgumentError(None, None, "no dilation")
+
+    monkeypatch.setattr(lanes, "_seconds", missing)
+    assert not probe()
+
+
+@pytest.mark.parametrize(
+    ("map_shape", "filters", "expected"),
+    [
+        ((15, 26, 26, 32), 1, [15]),
+        ((33, 26, 26, 32), 1, [16, 17]),
+        ((128, 26, 26, 32), 1, [32] * 4),
+        ((128, 26, 26, 32), 2**17, [64] * 2),
+        ((32, 224, 224, 64), 1, [8] * 4),
+        ((4096, 26, 26, 32), 1, [256] * 16),
+    ],
+)
+def test_shard_sizes(map_shape, filters, expected):
+    convolution = layers.Conv2D(filters, 1)
+    convolution.build((None, 1, 1, 1))
+    assert shard_sizes.shard_sizes(map_shape, [convolution]) == expected
+
+
+def test_many_uneven_shards(monkeypatch):
+    for name, value in {"FEWEST_ROWS": 1, "CACHED_VALUES": 1, "VALUES_PER_WEIGHT": 0}.items():
+        monkeypatch.setattr(shard_sizes, name, value)
+    monkeypatch.setattr(shard_sizes, "MOST_SHARDS", 6)
+    monkeypatch.setattr(process, "shard_limit", lambda: 3)
+
+    def build():
+        return stack(layers.Conv2D(4, 3), layers.BatchNormalization(), layers.MaxPooling2D(2))
+
+    ops = assert_trains_like_plain_loop(build, *images()).step.graph.get_operations()
+    assert [op.inputs[0].shape[0] for op in ops if op.type == "Conv2D"] == [2, 2, 3, 3, 3, 3]
