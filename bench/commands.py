@@ -17,7 +17,7 @@ from tfparity.data.options import DataOptions
 from tfparity.pairs.catalogue import PAIRS
 
 SMALL = ["examples/checkpoint", "examples/port.py:build"]
-TABLE_ROWS = 100_000
+TABLES = {"long": (100_000, 20), "wide": (2_500, 800)}  # rows, and columns of numbers
 
 
 def write_inputs(folder):
@@ -35,10 +35,11 @@ def write_inputs(folder):
     for number, image in enumerate(mnist.test.inputs):
         Image.fromarray(image[..., 0]).save(folder / "pictures" / f"{number}.png")
 
-    numbers = np.random.default_rng(0).normal(size=(TABLE_ROWS, 20))
-    header = ",".join([*(f"x{column}" for column in range(20)), "label"])
-    rows = np.column_stack([numbers, numbers.sum(axis=1) > 0])
-    np.savetxt(folder / "table.csv", rows, "%.4g", ",", header=header, comments="")
+    for name, shape in TABLES.items():
+        numbers = np.random.default_rng(0).normal(size=shape)
+        header = ",".join([*(f"x{column}" for column in range(shape[1])), "label"])
+        rows = np.column_stack([numbers, numbers.sum(axis=1) > 0])
+        np.savetxt(folder / f"{name}.csv", rows, "%.4g", ",", header=header, comments="")
 
 
 def cases(folder):
@@ -48,8 +49,10 @@ def cases(folder):
     def train(name, run, *options):
         return ["train", name, "--epochs", 1, "--out", folder / run, *options]
 
+    def train_table(name):
+        return train("titanic", name, "--data", folder / f"{name}.csv", "--label", "label")
+
     tenfold = ["--data", folder / "tenfold.npz"]
-    own_table = ["--data", folder / "table.csv", "--label", "label"]
     return {
         "`compare`, all eight": ["compare"],
         "`inspect`, the worked example": ["inspect", SMALL[0]],
@@ -63,7 +66,8 @@ def cases(folder):
         "`convert`, ResNet-50": ["convert", *resnet("resnet_50"), "--out", folder / "large.keras"],
         "`train mlp_dropout`, one epoch of MNIST": train("mlp_dropout", "once"),
         "`train mlp_dropout`, one of ten times MNIST": train("mlp_dropout", "ten", *tenfold),
-        "`train titanic`, one of 100,000 rows of 20 numbers": train("titanic", "rows", *own_table),
+        "`train titanic`, one of 100,000 rows of 20 numbers": train_table("long"),
+        "`train titanic`, one of 2,500 rows of 800 numbers": train_table("wide"),
         "`train cnn`, one epoch": train("cnn", "cnn"),
         "`evaluate`, that run": ["evaluate", folder / "cnn"],
         "`predict`, one PNG file": ["predict", folder / "cnn", folder / "pictures" / "0.png"],

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers
 
@@ -16,7 +17,9 @@ Categories = Mapping[str, Sequence[str]]  # column: vocabulary; anything else is
 class Encode(layers.Layer):
     def __init__(self, numbers: Numbers, categories: Categories, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)  # feature columns know no other
-        self.numbers = [(name, mean, scale) for name, (mean, scale) in numbers.items()]
+        self.numbers = sorted(numbers)
+        self.means = np.array([numbers[name][0] for name in self.numbers], "float32")
+        self.scales = np.array([numbers[name][1] for name in self.numbers], "float32")
         self.categories = [(name, len(vocabulary)) for name, vocabulary in categories.items()]
         self.lookups = [
             layers.StringLookup(vocabulary=list(vocabulary), oov_token="")
@@ -24,10 +27,11 @@ class Encode(layers.Layer):
         ]
 
     def call(self, columns: dict[str, tf.Tensor]) -> tf.Tensor:
-        features = {}
-        for name, mean, scale in self.numbers:
-            x = columns[name][:, None]
-            features[name] = tf.where(tf.math.is_nan(x), mean, x) / scale
+        features: dict[str, tf.Tensor] = {}
+        if self.numbers:
+            x = tf.stack([columns[name] for name in self.numbers], axis=1)
+            x = tf.where(tf.math.is_nan(x), self.means, x) / self.scales
+            features |= zip(self.numbers, tf.split(x, len(self.numbers), axis=1), strict=True)
         for (name, size), lookup in zip(self.categories, self.lookups, strict=True):
             ids = lookup(columns[name]) - 1  # an unknown value becomes -1, whose one-hot is zeros
             features[f"{name}_indicator"] = tf.one_hot(ids, size)

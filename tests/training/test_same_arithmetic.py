@@ -201,6 +201,32 @@ class Words(keras.Model):
         return self.dense(features)
 
 
+def test_columns_of_mixed_types_and_shapes_reach_their_inputs():
+    x, y = images()
+    numbers = x.reshape(ROWS, -1)
+    columns = {
+        "a": numbers[:, 0],
+        "b": (numbers[:, 1] * 2).astype("int64"),  # as the labels are
+        "c": numbers[:, 2:3],
+        "d": numbers[:, 3],
+        "e": numbers[:, 4:6],
+        "f": numbers[:, 6:7],
+        "g": numbers[:, 7:9],
+    }
+
+    def build():
+        inputs = {
+            name: keras.Input(v.shape[1:], dtype=v.dtype.name, name=name)
+            for name, v in columns.items()
+        }
+        flat = [keras.ops.cast(layers.Reshape((-1,))(each), "float32") for each in inputs.values()]
+        return compiled(keras.Model(inputs, layers.Dense(3)(layers.Concatenate()(flat))))
+
+    weights = np.linspace(0, 2, ROWS, dtype="float32")
+    program = assert_trains_like_plain_loop(build, columns, y, weights)
+    assert program.bundles.groups == [[0, 3, 8], [1, 7], [2, 5], [4], [6]]
+
+
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("reads_text", [False, True])
 def test_strings(reads_text, streamed, monkeypatch):

@@ -52,7 +52,8 @@ class Sheet:
 
     def column(self, name: str) -> Column:
         """By its exact name, or else whatever the letter case, spaces and punctuation."""
-        found = [column for column in self.columns if column.name == clean(name)]
+        exact = clean(name)
+        found = [column for column in self.columns if column.name == exact]
         found = found or [column for column in self.columns if loose(column.name) == loose(name)]
         if len(found) == 1:
             return found[0]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tfparity.errors import InputError
 from tfparity.training import xla
+from tfparity.training.bundles import Bundles
 from tfparity.training.distribute import Replicas
 from tfparity.training.dropout import portable_dropout
 from tfparity.training.feed import Columns, Feed
@@ -69,11 +70,14 @@ class Program:
         if feed not in self._resident:
             if self.xla:
                 xla.check_labels(self.model, self.step, feed)
-            self._resident[feed] = feed.resident and encode(self.lookups, feed.resident)
+            self._resident[feed] = feed.resident and self._encode(feed.resident)
         for columns, rows, steps in feed.chunks(batches, self.rows_per_call):
-            encoded = self._resident[feed] or encode(self.lookups, columns)
+            encoded = self._resident[feed] or self._encode(columns)
             logs = self.loop(encoded, tf.constant(rows), tf.constant(steps))
         return dict(logs)
+
+    def _encode(self, columns: Columns) -> Columns:
+        return self.bundles.tie(encode(self.lookups, columns))
 
     def _loop(self, columns: Columns, rows: tf.Tensor, steps: tf.Tensor) -> Any:
         def body(index: tf.Tensor, _: Any) -> Any:
@@ -86,9 +90,11 @@ class Program:
         return tf.while_loop(lambda index, _: index < steps, body, (0, logs))[1]
 
     def _trace(self, feed: Feed) -> Any:
+        row = encode(self.lookups, feed.gather(slice(1)))
+        self.bundles = Bundles(row)
         specs = [
-            tf.TensorSpec([self.batch_size, *column.shape[1:]], column.dtype)
-            for column in encode(self.lookups, feed.gather(slice(1)))
+            tf.TensorSpec([self.batch_size, *bundle.shape[1:]], bundle.dtype)
+            for bundle in self.bundles.tie(row)
         ]
         try:  # Without AutoGraph, as in `fit`.
             return tf.function(self._step, autograph=False).get_concrete_function(specs)
@@ -96,8 +102,8 @@ class Program:
             name = f"{type(self.model).__name__}.{'train' if self.training else 'test'}_step"
             raise InputError(f"{name} cannot be traced by tf.function: {error}") from error
 
-    def _step(self, encoded: Columns) -> Any:
-        model, decoded = self.model, Decoded(self.lookups, encoded)
+    def _step(self, bundles: Columns) -> Any:
+        model, decoded = self.model, Decoded(self.lookups, self.bundles.untie(bundles))
         inputs, *rest = self.pack(decoded.columns)
         batch = (self.prepare(inputs), *rest) if rest else self.prepare(inputs)
         step = model.train_step if self.training else model.test_step
