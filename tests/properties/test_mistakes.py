@@ -99,7 +99,7 @@ MISTAKES = {
     "the unknown value's id kept": Mistake(
         "titanic", "lookup(columns[name]) - 1", "lookup(columns[name])", "values"),
     "zero for a missing number": Mistake(
-        "titanic", "is_nan(x), mean,", "is_nan(x), 0.0,", "values"),
+        "titanic", "is_nan(x), self.means,", "is_nan(x), 0.0,", "values"),
 }
 # fmt: on
 

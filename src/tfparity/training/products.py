@@ -19,7 +19,9 @@ class DenseProducts:
         self.model, self.used = model, False
 
     def patches(self) -> list[Any]:
-        if layers_of(self.model, keras.layers.Conv2D):  # such a step does not run under XLA
+        # Outside XLA the rewrite gains nothing, and costs a launch of some 20 microseconds. Only
+        # the finished trace tells for sure, but a convolution always rules XLA out.
+        if layers_of(self.model, keras.layers.Conv2D):
             return []
         layers = layers_of(self.model, keras.layers.Dense)
         return [replaced(layer, "call", partial(self._call, layer)) for layer in layers]
