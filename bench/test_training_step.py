@@ -16,7 +16,7 @@ from bench.trial import best_trial
 from tfparity.pairs.catalogue import PAIRS
 
 LARGE_BATCH = 1024
-ROUNDS = 7
+ROUNDS, PAIRED_ROUNDS = 7, 15
 MOST_SECONDS = 1.5  # slow steps get fewer rounds
 CASES = [
     *(
@@ -88,9 +88,8 @@ def test_training_step(benchmark, yardstick, name, batch_size, key, device):
                 ratios.append(seconds / ours.round())
 
         benchmark.group = f"{name}, batch {batch_size}, {device}"
-        benchmark.pedantic(
-            one_round, rounds=min(math.ceil(MOST_SECONDS / best.step_seconds), ROUNDS)
-        )
+        most = PAIRED_ROUNDS if ours else ROUNDS
+        benchmark.pedantic(one_round, rounds=min(math.ceil(MOST_SECONDS / best.step_seconds), most))
 
         placed_on, device_peak_bytes = best.worker.call("placement")
         benchmark.extra_info.update(

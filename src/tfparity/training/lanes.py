@@ -42,6 +42,14 @@ class Lanes:
     def from_channels(self, x: tf.Tensor) -> tf.Tensor:
         return tf.reshape(x, [*x.shape[:2], -1, x.shape[3] // self.count])
 
+    def unfold(self, x: tf.Tensor) -> tf.Tensor:
+        """As [images, height, width, lanes, channels]."""
+        return tf.reshape(x, [*x.shape[:2], -1, self.count, x.shape[3]])
+
+    @staticmethod
+    def fold(x: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(x, [*x.shape[:2], -1, x.shape[4]])
+
     def _swap(self, x: tf.Tensor, axes: tuple[int, int], size: tuple[int, int]) -> tf.Tensor:
         if self.count == 1:
             return x

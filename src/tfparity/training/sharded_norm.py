@@ -23,8 +23,9 @@ class ShardedNorm:
     def __init__(
         self, layer: keras.Layer, shards: Shards, bias: tf.Tensor | None, lanes: Lanes
     ) -> None:
-        self.lanes = lanes
-        self.shards, self.count = shards, sum(x.shape[:3].num_elements() for x in shards)
+        # Reshaped outside the kernels, which a reshape within can slow down fourfold.
+        shards = [lanes.unfold(x) for x in shards]
+        self.shards, self.count = shards, sum(x.shape[:-1].num_elements() for x in shards)
         self.gamma, self.beta, self.bias = _weights(layer, shards, bias)
         self.mean, variance = _moments([tf.stop_gradient(x) for x in shards], self.count)
         _move_statistics(layer, tf.stop_gradient(self.mean + self.bias), variance, self.count)
@@ -33,7 +34,7 @@ class ShardedNorm:
     def output(self, window: Size | None = None) -> Shards:
         """With a `window`, also max-pooled over tiles of that size, in the same passes."""
         mean, inverse_deviation, count = self.mean, self.inverse_deviation, self.count
-        winners, input_gradient = _winners(window, self.lanes), _input_gradient(window, self.lanes)
+        winners, input_gradient = _winners(window), _input_gradient(window)
 
         @tf.custom_gradient
         def normalize(gamma: Any, beta: Any, bias: Any, *shards: Any) -> Any:
@@ -55,7 +56,7 @@ class ShardedNorm:
 
             return [_affine_kernel(x, mean, scale, beta) for x, *_ in kept], backward
 
-        return list(normalize(self.gamma, self.beta, self.bias, *self.shards))
+        return [Lanes.fold(y) for y in normalize(self.gamma, self.beta, self.bias, *self.shards)]
 
 
 def frozen_norm(layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> Shards:
@@ -74,7 +75,7 @@ def _weights(layer: keras.Layer, shards: Shards, bias: tf.Tensor | None) -> list
 
 def _moments(shards: list[tf.Tensor], count: int) -> tuple[tf.Tensor, tf.Tensor]:
     # One pass is accurate if it measures from near the mean, and one line of pixels is near enough.
-    pivot = tf.reduce_mean(shards[0][:, shards[0].shape[1] // 2], [0, 1])
+    pivot = tf.reduce_mean(shards[0][:, shards[0].shape[1] // 2], [0, 1, 2])
     total, squares = _add([_power_sums(x, pivot) for x in shards])
     shift = total / count
     return pivot + shift, tf.maximum(squares / count - shift * shift, 0)
@@ -116,10 +117,9 @@ def _gradient_sums(x: Any, dy: Any, mean: Any) -> tuple[Any, Any]:
 
 
 @cache
-def _winners(window: Size, lanes: Lanes) -> Any:
+def _winners(window: Size) -> Any:
     @_kernel
     def winners(x: Any, mean: Any, scale: Any, beta: Any) -> tuple[Any, Any]:
-        x = tf.reshape(x, [*x.shape[:2], -1, lanes.count, x.shape[3]])
         height, width = (x.shape[1 + axis] // window[axis] * window[axis] for axis in (0, 1))
         best, *others = (
             x[:, top : height : window[0], left : width : window[1]]
@@ -129,21 +129,18 @@ def _winners(window: Size, lanes: Lanes) -> Any:
         for index, other in enumerate(others, 1):  # of equal values the first wins, as in pooling
             wins = _affine(other, mean, scale, beta) > _affine(best, mean, scale, beta)
             best, place = tf.where(wins, other, best), tf.where(wins, float(index), place)
-        best, place = (tf.reshape(each, [*each.shape[:3], -1]) for each in (best, place))
-        return lanes.from_channels(best), place
+        return best, place
 
     return winners
 
 
 @cache
-def _input_gradient(window: Size | None, lanes: Lanes) -> Any:
+def _input_gradient(window: Size | None) -> Any:
     @_kernel
     def gradient(
         x: Any, dy: Any, mean: Any, slope: Any, offset: Any, scale: Any, *place: Any
     ) -> Any:
-        if window:
-            shape = lanes.as_channels(x).shape
-            dy = lanes.from_channels(_unpooled(lanes.as_channels(dy), place[0], window, shape))
+        dy = _unpooled(dy, place[0], window, x.shape) if window else dy
         return (dy - offset - (x - mean) * slope) * scale
 
     return gradient
@@ -151,9 +148,9 @@ def _input_gradient(window: Size | None, lanes: Lanes) -> Any:
 
 def _unpooled(values: Any, place: Any, window: Size, shape: tf.TensorShape) -> Any:
     """Each value at its place in its tile, among zeros."""
-    rows, height, width, channels = values.shape
-    places = np.arange(window[0] * window[1], dtype="float32").reshape(window[0], 1, window[1], 1)
+    rows, height, width, *pixel = values.shape
+    places = np.arange(window[0] * window[1], dtype="float32").reshape(window[0], 1, -1, 1, 1)
     tiles = tf.where(place[:, :, None, :, None] == places, values[:, :, None, :, None], 0.0)
     height, width = height * window[0], width * window[1]
-    border = [[0, 0], [0, shape[1] - height], [0, shape[2] - width], [0, 0]]
-    return tf.pad(tf.reshape(tiles, [rows, height, width, channels]), border)
+    border = [[0, 0], [0, shape[1] - height], [0, shape[2] - width], [0, 0], [0, 0]]
+    return tf.pad(tf.reshape(tiles, [rows, height, width, *pixel]), border)
