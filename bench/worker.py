@@ -15,8 +15,7 @@ def load(entry):
 
 
 def serve(connection, entry, job, threads, forked):
-    if forked:
-        count_inherited_code()
+    all_counted = not forked or count_inherited_code()
     if threads == ONE and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     if not entry.stock:
@@ -28,7 +27,7 @@ def serve(connection, entry, job, threads, forked):
         started = time.perf_counter()
         return contestant.train(batches) or time.perf_counter() - started
 
-    calls = {"train": train, "peak_bytes": peak_bytes}
+    calls = {"train": train, "peak_bytes": peak_bytes if all_counted else lambda: None}
     while True:
         name, arguments = connection.recv()
         connection.send((calls.get(name) or getattr(contestant, name))(*arguments))

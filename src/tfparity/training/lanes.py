@@ -13,8 +13,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfparity.training.process import VECTOR_WIDTH
+
 MOST_ROW_VALUES = 512  # of width times channels; longer rows gain nothing
-VECTOR_WIDTH = 16
 # Where oneDNN has no kernel for a wide dilation, as without AVX-512, it is some 100 times slower.
 MOST_SLOWDOWN = 10
 
@@ -77,7 +78,6 @@ def _suits(layer: keras.Layer) -> bool:
 @cache
 def wide_dilation_is_fast() -> bool:
     """Tried out, since it depends on the processor, TensorFlow's build and the environment."""
-
     with tf.init_scope():
         try:
             return _seconds(Lanes(32)) < MOST_SLOWDOWN * _seconds(Lanes())

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 # Measured on two cores. With many more, the kernels that are not sharded would hold a step up.
 MOST_CORES = 4
+VECTOR_WIDTH = 16  # floats; with fewer columns or channels, most of each instruction is idle
 
 # Read when first needed, so they can be set after TensorFlow's import.
 KERNEL_SETTINGS = {

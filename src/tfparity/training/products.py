@@ -8,9 +8,9 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
 
 from tfparity.training.patches import layers_of, replaced
+from tfparity.training.process import VECTOR_WIDTH
 from tfparity.training.xla import traced
 
-VECTOR_WIDTH = 16  # floats; a product with fewer columns leaves most of each instruction idle
 MOST_TRANSPOSED_VALUES = 8192  # up to here, a transposed copy costs less than it saves
 
 
