@@ -52,9 +52,9 @@ class Sheet:
 
     def column(self, name: str) -> Column:
         """By its exact name, or else whatever the letter case, spaces and punctuation."""
-        exact = clean(name)
+        exact, loosened = clean(name), loose(name)
         found = [column for column in self.columns if column.name == exact]
-        found = found or [column for column in self.columns if loose(column.name) == loose(name)]
+        found = found or [column for column in self.columns if loose(column.name) == loosened]
         if len(found) == 1:
             return found[0]
         if found:

@@ -66,8 +66,9 @@ class Feed:
             return
 
         def load(index: int) -> list[NDArray[Any]]:
+            rows = _padded(parts[index], shape).ravel()
             return [
-                array[_padded(parts[index], shape).ravel()].astype(dtype.as_numpy_dtype, copy=False)
+                array[rows].astype(dtype.as_numpy_dtype, copy=False)
                 for array, dtype in zip(self.arrays, self.dtypes, strict=True)
             ]
 

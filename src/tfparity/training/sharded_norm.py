@@ -34,13 +34,12 @@ class ShardedNorm:
     def output(self, window: Size | None = None) -> Shards:
         """With a `window`, also max-pooled over tiles of that size, in the same passes."""
         mean, inverse_deviation, count = self.mean, self.inverse_deviation, self.count
-        winners, input_gradient = _winners(window), _input_gradient(window)
 
         @tf.custom_gradient
         def normalize(gamma: Any, beta: Any, bias: Any, *shards: Any) -> Any:
             scale = gamma * inverse_deviation
             # The values of each shard that reach the output, and their places in their tiles.
-            kept = [winners(x, mean, scale, beta) if window else (x,) for x in shards]
+            kept = [_winners(window)(x, mean, scale, beta) if window else (x,) for x in shards]
 
             def backward(*upstream: Any) -> Any:
                 pairs = zip(kept, upstream, strict=True)
@@ -48,7 +47,7 @@ class ShardedNorm:
                 of_gamma = centred * inverse_deviation
                 slope, offset = of_gamma * inverse_deviation / count, of_beta / count
                 of_shards = [
-                    input_gradient(x, dy, mean, slope, offset, scale, *places)
+                    _input_gradient(window)(x, dy, mean, slope, offset, scale, *places)
                     for x, dy, (_, *places) in zip(shards, upstream, kept, strict=True)
                 ]
                 # Subtracting the mean cancels the bias, so its gradient is zero.
