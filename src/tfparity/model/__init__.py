@@ -1,0 +1,1 @@
+"""A graph as its author thought of it: layers, losses and optimizers."""
