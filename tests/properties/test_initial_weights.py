@@ -8,7 +8,10 @@ from tests.properties.bounds import EXACT, assert_close
 from tests.properties.initial_weights import assert_drawn_as_described
 from tests.properties.strategies import plain_layout
 from tests.properties.twins import SEED, twins_for
-from tfparity.pairs.side import open_side
+from tfparity.pairs.keras_state import KerasState
+from tfparity.pairs.session_side import SessionSide
+
+SIDES = {"tf1": SessionSide, "tf2": KerasState}
 
 
 @pytest.mark.parametrize("api", ["tf1", "tf2"])
@@ -20,7 +23,8 @@ def test_distribution(pair, layouts, device, api):
 @pytest.mark.parametrize("api", ["tf1", "tf2"])
 def test_the_seed_decides_the_draw(pair, device, api):
     first = getattr(twins_for(pair, plain_layout(pair), device), api).fresh
-    again, other = (open_side(pair, api, plain_layout(pair), s).state() for s in (SEED, SEED + 1))
+    models = (getattr(pair, api)(**plain_layout(pair), seed=seed) for seed in (SEED, SEED + 1))
+    again, other = (SIDES[api](model).state() for model in models)
     assert_close({name: again[name] for name in first}, first, EXACT)
     for name, value in first.items():
         low, high = oracle.initial_range(pair.name, name, value.shape)

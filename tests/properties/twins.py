@@ -11,7 +11,7 @@ from tfparity.reference import loop
 from tests.properties import draws, oracle
 from tests.properties.bounds import UPDATES, VALUES, Mismatch, assert_close
 from tests.tf1_only.probe import SEED, SessionProbe
-from tfparity.pairs.keras_side import KerasSide
+from tfparity.pairs.keras_state import KerasState
 
 # Nearer than this to a switch of ReLU or pooling, float32 rounding can decide which way it falls,
 # and either gradient is then right.
@@ -22,7 +22,7 @@ def tensors(batch):
     return tf.nest.map_structure(tf.constant, batch)
 
 
-class KerasProbe(KerasSide):
+class KerasProbe(KerasState):
     """`SessionProbe`'s twin. It trains eagerly, by the model's own `train_step`."""
 
     def __init__(self, model):
