@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, Any
 from tfparity.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from tfparity.checking.api import assert_equivalent as assert_equivalent
-    from tfparity.checking.api import check as check
-    from tfparity.checking.conversion import convert as convert
     from tfparity.data.options import CsvFormat as CsvFormat
     from tfparity.data.options import DataOptions as DataOptions
     from tfparity.pairs.comparison import compare as compare
@@ -17,7 +14,10 @@ if TYPE_CHECKING:
     from tfparity.runs.prediction import predict as predict
     from tfparity.runs.training import train as train
     from tfparity.runs.watcher import Watcher as Watcher
-    from tfparity.tf1.summary import inspect as inspect
+    from tfparity.tasks.check import assert_equivalent as assert_equivalent
+    from tfparity.tasks.check import check as check
+    from tfparity.tasks.convert import convert as convert
+    from tfparity.tasks.inspect import inspect as inspect
     from tfparity.training.process import tune_process as tune_process
     from tfparity.training.trainer import Trainer as Trainer
 
@@ -27,13 +27,13 @@ _HOMES = {
     "DataOptions": "data.options",
     "Trainer": "training.trainer",
     "Watcher": "runs.watcher",
-    "assert_equivalent": "checking.api",
-    "check": "checking.api",
+    "assert_equivalent": "tasks.check",
+    "check": "tasks.check",
     "compare": "pairs.comparison",
-    "convert": "checking.conversion",
+    "convert": "tasks.convert",
     "evaluate": "runs.evaluation",
     "export": "runs.exporting",
-    "inspect": "tf1.summary",
+    "inspect": "tasks.inspect",
     "predict": "runs.prediction",
     "train": "runs.training",
     "tune_process": "training.process",

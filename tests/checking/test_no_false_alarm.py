@@ -18,7 +18,7 @@ from tests.checking.graphs import (
     network,
 )
 from tfparity import check
-from tfparity.checking.cancellation import _rounding
+from tfparity.checking.stages.cancellation import _rounding
 
 
 def test_only_a_sum_that_cancels_counts_as_rounding():

@@ -11,7 +11,7 @@ import numpy as np
 import tfparity
 from examples.old_data import readings
 from examples.port import build
-from tests.tf1 import samples
+from tests.sources import samples
 from tfparity import compat
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -1,4 +1,4 @@
-"""Ports of `tests.tf1.samples.network` that Keras saves with more or less ease."""
+"""Ports of `tests.sources.samples.network` that Keras saves with more or less ease."""
 
 import keras
 from keras import layers, ops

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.tf1 import samples
+from tests.sources import samples
 
 
 def assert_trains_on_as_tf1(model, prefix, batches, variables, feeds=("x:0", "y:0"), rtol=1e-3):

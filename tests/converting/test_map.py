@@ -11,8 +11,8 @@ import tensorflow as tf
 import tfparity
 from tests.corpus import by_hand
 from tests.corpus.cases import SAVED
-from tests.tf1 import samples
-from tests.tf1.samples import WEIGHTS
+from tests.sources import samples
+from tests.sources.samples import WEIGHTS
 from tfparity.errors import InputError
 
 

@@ -10,8 +10,8 @@ from keras import optimizers
 
 import tfparity
 from tests.converting.resuming import assert_trains_on_as_tf1
-from tests.tf1 import samples
-from tests.tf1.samples import WEIGHTS, v1
+from tests.sources import samples
+from tests.sources.samples import WEIGHTS, v1
 from tfparity import compat
 from tfparity.errors import InputError
 

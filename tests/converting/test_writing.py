@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.converting import ports
-from tests.tf1 import samples
+from tests.sources import samples
 from tfparity.cli.main import main
 
 # What `convert` advises for each port, and a user who follows that advice.

@@ -1,1 +1,1 @@
-"""Checking a Keras port against its TF1 original, and converting the weights."""
+"""Comparing a Keras port with its original, up to a verdict."""

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 # A name such as "logits:0" or "logits", or a tensor of a live Session's graph.
-Tensor: TypeAlias = Any
-PathLike: TypeAlias = str | os.PathLike[str]
+type Tensor = Any
+type PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +38,7 @@ def names_of(tensors: Any) -> list[str]:
     if isinstance(tensors, list | tuple):
         return [name_of(tensor) for tensor in tensors]
     return [] if tensors is None else [name_of(tensors)]
+
+
+def by_name(feeds: Mapping[Tensor, Any]) -> dict[str, Any]:
+    return {name_of(tensor): value for tensor, value in feeds.items()}

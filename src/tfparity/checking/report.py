@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from tfparity.differences import find_difference
 
-Stage: TypeAlias = Literal["weights", "forward", "loss", "gradients", "update", "state"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
+type Stage = Literal["weights", "forward", "loss", "gradients", "update", "state"]
+STAGES: tuple[Stage, ...] = get_args(Stage.__value__)
 
 
 @dataclass

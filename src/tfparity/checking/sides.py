@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking import batches, calling, modes, sources, user_data
-from tfparity.checking.batches import Batch
-from tfparity.checking.layouts import Link, find_cells
-from tfparity.checking.measure import revealing
-from tfparity.checking.options import Options, name_of, names_of
-from tfparity.checking.pairing import Choices, Pairer
-from tfparity.checking.port import Port, find_builder, sublayers
+from tfparity.checking.options import Options, by_name, name_of, names_of
 from tfparity.checking.report import Report
-from tfparity.checking.tracing import Result, Trace
-from tfparity.checking.weight_map import map_links
+from tfparity.checking.trials import batches, user_data
+from tfparity.checking.trials.batches import Batch
+from tfparity.checking.trials.states import revealing
 from tfparity.errors import InputError
-from tfparity.tf1 import endpoints, training, weights
-from tfparity.tf1.files import Tf1Model
-from tfparity.tf1.flow import VARIABLES, Array
-from tfparity.tf1.program import Program, State, TooSlowError
+from tfparity.graph import endpoints, modes, training, weights
+from tfparity.graph import inputs as sources
+from tfparity.graph.flow import VARIABLES, Array
+from tfparity.graph.original import Original
+from tfparity.graph.runner import GraphRunner, State, TooSlowError
+from tfparity.ports import calling
+from tfparity.ports.port import Port, find_builder, sublayers
+from tfparity.ports.tracing import Result, Trace
+from tfparity.weights.layouts import Link, find_cells
+from tfparity.weights.pairing import Choices, Pairer
+from tfparity.weights.weight_map import map_links
 
 LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
 
@@ -30,7 +32,7 @@ LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and s
 class Sides:
     """`undo` takes back every change made to the port, and closes the Session."""
 
-    def __init__(self, model: Tf1Model, port: Any, options: Options, undo: ExitStack) -> None:
+    def __init__(self, model: Original, port: Any, options: Options, undo: ExitStack) -> None:
         self.options, self.undo, self.report = options, undo, Report()
         builder = find_builder(port)
         self.port = Port(builder)
@@ -49,26 +51,26 @@ class Sides:
     def guess(self, text: str) -> None:
         self.report.guesses.append(text)
 
-    def _read_graph(self, model: Tf1Model) -> None:
+    def _read_graph(self, model: Original) -> None:
         options = self.options
         named = [*names_of(options.inputs), *names_of(options.labels)]
-        program = self.program = Program(model).fed_at(named)
-        self.undo.callback(program.close)
-        self.given_feeds = modes.read_feeds(program, options.feed)
-        self.train_feeds = modes.read_feeds(program, options.train_feed)
+        runner = self.runner = GraphRunner(model).fed_at(named)
+        self.undo.callback(runner.close)
+        self.given_feeds = modes.read_feeds(runner, by_name(options.feed))
+        self.train_feeds = modes.read_feeds(runner, by_name(options.train_feed))
         self._find_training()
 
         inputs, outputs, labels = (
-            [program.find(name) for name in names_of(given)]
+            [runner.find(name) for name in names_of(given)]
             for given in (options.inputs, options.output, options.labels)
         )
         fed = [*self.given_feeds, *self.train_feeds]
-        self.ends = endpoints.find_endpoints(program, self.loss, inputs, outputs, labels, fed)
-        sources.require_usable(program, self.ends, fed)
+        self.ends = endpoints.find_endpoints(runner, self.loss, inputs, outputs, labels, fed)
+        sources.require_usable(runner, self.ends, fed)
         self.outputs = list(self.ends.outputs)
 
         guessed, unknown = modes.complete_feeds(
-            program, self.outputs, self.given_feeds, training=False
+            runner, self.outputs, self.given_feeds, training=False
         )
         if unknown:
             tensor = unknown[0]
@@ -76,21 +78,21 @@ class Sides:
         self.feeds = guessed | self.given_feeds
         for tensor, value in guessed.items():
             self.guess(f"--feed {tensor}={value}")
-        self._row_counts = modes.row_counts(program)
+        self._row_counts = modes.row_counts(runner)
 
     def _find_training(self) -> None:
-        flow = self.program.flow
-        self.trainings = training.find_trainings(self.program)
+        flow = self.runner.flow
+        self.trainings = training.find_trainings(self.runner)
         self.training = self.trainings[0] if len(self.trainings) == 1 else None
         self.loss = self.training.loss if self.training else None
         if self.options.loss is not None:
-            self.loss = self.program.find(name_of(self.options.loss))
+            self.loss = self.runner.find(name_of(self.options.loss))
             for each in self.trainings:
                 if each.loss and flow.origin(each.loss) is flow.origin(self.loss):
                     self.training = each
 
     def _read_weights(self) -> None:
-        flow, values, ends = self.program.flow, self.program.model.values, self.ends
+        flow, values, ends = self.runner.flow, self.runner.model.values, self.ends
         self.originals, constants = weights.graph_weights(flow, values, ends.inputs, self.outputs)
         if self.loss is not None and self.port.compiled:
             self.originals += self._weights_of_loss(self.loss)
@@ -106,10 +108,10 @@ class Sides:
 
     def _weights_of_loss(self, loss: str) -> list[weights.Weight]:
         """Those that the outputs do not use, such as an auxiliary head's."""
-        program, known = self.program, {weight.name for weight in self.originals}
+        runner, known = self.runner, {weight.name for weight in self.originals}
         inputs = dict.fromkeys([*self.ends.inputs, *self.ends.loss_inputs])
         found, _ = weights.graph_weights(
-            program.flow, program.model.values, inputs, [*self.outputs, loss]
+            runner.flow, runner.model.values, inputs, [*self.outputs, loss]
         )
         found = [w for w in found if w.name not in known and w.required and w.uses]
         for weight in found:
@@ -117,10 +119,10 @@ class Sides:
         return found
 
     def _bind(self, builder: Any) -> None:
-        program, options = self.program, self.options
-        self.sources = [sources.describe_input(program, tensor) for tensor in self.ends.inputs]
-        signed = {tensor: key for key, tensor in program.model.signature_inputs.items()}
-        keys = [signed.get(t) or sources.key_of(program, t) for t in self.ends.inputs]
+        runner, options = self.runner, self.options
+        self.sources = [sources.describe_input(runner, tensor) for tensor in self.ends.inputs]
+        signed = {tensor: key for key, tensor in runner.model.signature_inputs.items()}
+        keys = [signed.get(t) or sources.key_of(runner, t) for t in self.ends.inputs]
         keyed = isinstance(options.inputs, Mapping)
         keys = list(options.inputs) if keyed else keys
         signature = calling.declared_signature(self.port.model, self.sources, keys)
@@ -128,7 +130,7 @@ class Sides:
             if source.shape is None and options.data is None:
                 source.shape = [None]
                 self.guess(f"{source.tensor} has no shape, so it is given one number a row")
-        self.generator = batches.Generator(program, self.sources)
+        self.generator = batches.Generator(runner, self.sources)
         self.data: user_data.Examples | None = None
         if options.data is not None:
             labels = [t for t in self.ends.labels if t not in self.ends.inputs]
@@ -147,7 +149,7 @@ class Sides:
 
     def _try_several_rows(self) -> None:
         """An input cut out of a graph for one example may, or may not, take a batch."""
-        if self.program.widened:
+        if self.runner.widened:
             batch = self.batch(0)
             try:
                 values = self.run_tf1(self.outputs[:1], batch, self.state, training=False)
@@ -186,14 +188,14 @@ class Sides:
         self.ported = []
         for i, variable in enumerate(self.weights):
             nodes = [trace.weight_nodes[i]] if i in trace.weight_nodes else []
-            trained = variable.trainable and bool(self.program.model.values)
+            trained = variable.trainable and bool(self.runner.model.values)
             self.ported.append(
                 weights.Weight(str(i), tuple(variable.shape), nodes, trained=trained)
             )
         weights.describe(trace.flow, self.ported, trace.inputs, trace.outputs)
         self.cells = find_cells(sublayers(model, recursive=True), self.weights)
         self.pairer = Pairer(
-            self.program.flow,
+            self.runner.flow,
             self.originals,
             [w for w, v in zip(self.ported, self.weights, strict=True) if "float" in v.dtype],
             [weight.path for weight in self.weights],
@@ -258,8 +260,8 @@ class Sides:
     def run_tf1(
         self, fetches: Sequence[str], batch: Batch, state: Mapping[str, Array], *, training: bool
     ) -> dict[str, Array]:
-        self.program.noise.seed = batch.seed
-        return self.program.run(fetches, self.tf1_feeds(batch, training=training), state)
+        self.runner.noise.seed = batch.seed
+        return self.runner.run(fetches, self.tf1_feeds(batch, training=training), state)
 
 
 def keep(undo: ExitStack, variables: Iterable[Any]) -> None:

@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     options = read_options(arguments)
     startup.start_tensorflow()
-    from tfparity.checking.api import check
+    from tfparity.tasks.check import check
 
     report = check(arguments.tf1_model, arguments.port, **options)
     return outcome(report, arguments, report.status)
@@ -81,12 +81,12 @@ def _feeds(words: list[str], flag: str) -> dict[str, Any]:
     for name, text in (_split(word, flag, "TENSOR=VALUE") for word in words):
         try:
             feeds[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             feeds[name] = text
     return feeds
 
 
-def outcome(report: "Report", arguments: Namespace, status: int) -> Outcome:
+def outcome(report: Report, arguments: Namespace, status: int) -> Outcome:
     from tfparity.reports.check import check_view
 
     if arguments.plot:

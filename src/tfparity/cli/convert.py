@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     options = check.read_options(arguments) | {"overwrite": arguments.overwrite}
     startup.start_tensorflow()
-    from tfparity.checking.conversion import convert
+    from tfparity.tasks.convert import convert
 
     report = convert(arguments.tf1_model, arguments.port, arguments.out, **options)
     return check.outcome(report, arguments, 0 if report.written else report.status)

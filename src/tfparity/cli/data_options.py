@@ -57,6 +57,6 @@ def csv_format(arguments: argparse.Namespace) -> CsvFormat:
 
 
 def print_note(text: str) -> None:
-    from tfparity.reports.terminal import printable
+    from tfparity.text import printable
 
     print(f"tfparity: note: {printable(text)}", file=sys.stderr)

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     startup.start_tensorflow()
     from tfparity.reports.inspect import inspect_view
-    from tfparity.tf1.summary import inspect
+    from tfparity.tasks.inspect import inspect
 
     summary = inspect(arguments.tf1_model)
     return Outcome(asdict(summary), inspect_view(summary))

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 
 from tfparity.cli.chatter import sieve_stderr
 from tfparity.errors import InputError
-from tfparity.reports.terminal import console, printable
+from tfparity.reports.terminal import console
+from tfparity.text import printable
 
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments) -> Outcome`.
 COMMANDS = [

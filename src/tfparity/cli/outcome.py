@@ -8,5 +8,5 @@ if TYPE_CHECKING:
 
 class Outcome(NamedTuple):
     data: dict[str, Any]  # printed with --json
-    view: "RenderableType"  # printed without
+    view: RenderableType  # printed without
     status: int = 0

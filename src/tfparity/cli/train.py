@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
             overwrite=arguments.overwrite,
             watcher=watcher,
         )
-    except (KeyboardInterrupt, OSError):
+    except KeyboardInterrupt, OSError:
         if watcher.bar.tasks:
             print_note(
                 f"the last checkpoint in {arguments.out} is whole; --resume continues from it"

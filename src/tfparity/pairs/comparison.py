@@ -71,8 +71,8 @@ def _pairs_for(options: DataOptions) -> list[Pair]:
 
 
 def _compare(pair: Pair, data: Data, seed: int) -> Comparison:
-    from tfparity.checking.api import check
     from tfparity.pairs.session_side import SessionSide
+    from tfparity.tasks.check import check
 
     batch_size = min(pair.batch_size, len(data.train))
     rows = epoch_order(len(data.train), seed, 0)[: LOCKSTEP_STEPS * batch_size]

@@ -8,7 +8,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from tfparity.checking.report import STAGES, Report
-from tfparity.reports.terminal import printable
+from tfparity.text import printable
 
 LOWEST, HIGHEST = 1e-10, 1e2  # an exact match and another shape are drawn at the edges
 AGREES, DIFFERS, FLOOR = "#1b7f5c", "#c62828", "#b9c2cc"

@@ -7,7 +7,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from tfparity.checking.report import LayerResult, Report
-from tfparity.reports.terminal import printable
+from tfparity.text import printable
 
 MARKS = {
     "agrees": ("✓", "green"),

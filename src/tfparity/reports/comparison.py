@@ -10,7 +10,7 @@ from rich.text import Text
 from tfparity.checking.report import Stage
 from tfparity.pairs.comparison import LOCKSTEP_STEPS, Comparison
 from tfparity.reports.check import check_view
-from tfparity.reports.terminal import printable
+from tfparity.text import printable
 
 # The check's stages, as they are called for a classifier.
 ERRORS: dict[Stage, str] = {

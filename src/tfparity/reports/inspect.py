@@ -8,8 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tfparity.reports.check import text
-from tfparity.tf1.layers import LayerInfo
-from tfparity.tf1.summary import OptimizerInfo, Summary
+from tfparity.tasks.inspect import OptimizerInfo, Summary
+from tfparity.tasks.layers import LayerInfo
 
 
 def inspect_view(summary: Summary) -> RenderableType:

@@ -12,7 +12,7 @@ from tfparity.data.loaded import Data
 from tfparity.data.pixels import fitted
 from tfparity.data.schema import TableSchema
 from tfparity.data.wording import shortened
-from tfparity.reports.terminal import printable
+from tfparity.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

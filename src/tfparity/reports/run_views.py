@@ -11,7 +11,7 @@ from rich.text import Text
 from tfparity.data.loaded import Data
 from tfparity.data.schema import ImageSchema
 from tfparity.data.wording import listed
-from tfparity.reports.terminal import printable
+from tfparity.text import printable
 
 if TYPE_CHECKING:
     from tfparity.runs.prediction import Predictions

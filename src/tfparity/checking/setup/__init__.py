@@ -1,0 +1,1 @@
+"""Finding what is to be compared with what."""

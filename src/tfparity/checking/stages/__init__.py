@@ -1,0 +1,1 @@
+"""The stages of a check, from the forward pass to the moving statistics."""

@@ -1,0 +1,1 @@
+"""The batches and states on which the two sides are compared."""

@@ -1,0 +1,106 @@
+"""Make two ways of writing dropout draw the same masks, and catch those that draw fewer."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from tfparity.checking.report import Finding
+from tfparity.checking.sides import Sides
+from tfparity.checking.stages.stepping import Stepper
+from tfparity.graph.flow import COPIES, Array, Flow, Node
+from tfparity.graph.noise import Noise
+from tfparity.measure import compare
+from tfparity.ports.port import is_stock, sublayers
+
+MOST_PATCHES = 300  # each costs a run
+
+
+def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
+    """Settle how noise is shared. The findings are due only if nothing else differs."""
+    if not stepper.trace.draws:
+        return []
+    ours, theirs, flow = sides.runner.noise, stepper.trace.noise, sides.runner.flow
+    batch, state, saved = sides.batch(0), sides.revealing_state(), stepper.save()
+
+    def tf1_loss() -> Array:
+        return np.asarray(
+            sides.run_tf1([stepper.loss], batch, state, training=True)[stepper.loss].sum()
+        )
+
+    def port_loss() -> Array:
+        loss = stepper.run_port(batch, state).loss
+        stepper.restore(saved)
+        return loss
+
+    tf1_loss()
+    sites = [flow[site] for site in ours.drawn if site in flow]
+    in_loop = any(map(flow.in_loop, sites))
+    mirrors = {site.name for site in sites if _keeps_below(flow, site)}
+    schemes: list[tuple[bool, set[str]]] = [(False, set()), (True, set())]
+    schemes += [(False, mirrors), (True, mirrors)] if mirrors else []
+    for per_feature, mirrored in schemes:
+        ours.per_feature = theirs.per_feature = per_feature
+        ours.mirrored = mirrored
+        measure = compare(tf1_loss(), port_loss(), "loss")
+        if measure.error <= 10 * measure.slack:
+            break
+    else:  # something else differs: take the likeliest scheme, so that the rules can find it
+        ours.per_feature = theirs.per_feature = in_loop
+        ours.mirrored = mirrors
+
+    if sum(ours.counts().values()) == sum(theirs.counts().values()):
+        return []
+    # The same numbers went to every row or step, so only the count tells one mask from many.
+    counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
+    return [] if counts[0] == counts[1] else [_explain_counts(sides, theirs, *counts)]
+
+
+def _keeps_below(flow: Flow, site: Node) -> bool:
+    """Whether a hand-written dropout keeps where u < p. Libraries keep where u >= 1 - p."""
+
+    def onward(node: Node) -> list[Node]:
+        scales = node.op in COPIES | {"Mul", "Add", "AddV2"} and "random_uniform" in node.name
+        return flow.children(node) if node is site or scales else []
+
+    return any(node.op in ("Less", "LessEqual") for node in flow.walk([site.name], onward))
+
+
+def _effective_draws(noise: Noise, loss: Callable[[], Array]) -> int:
+    """The random numbers that matter. Some keep everything, or fall on steps that go unread."""
+    per_feature, noise.per_feature = noise.per_feature, False
+    usual, total = loss(), 0
+    patches = noise.patches(by_step=True)
+    if len(patches) > MOST_PATCHES:
+        patches = noise.patches(by_step=False)
+    for patch, count in patches.items():
+        noise.zeroed = patch
+        total += count if loss() != usual else 0
+    noise.zeroed, noise.per_feature = None, per_feature
+    return total
+
+
+def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
+    cause = f"in training, dropout draws {tf1} numbers a batch in TF1 and {port} in the port"
+    layers = [layer for layer, _ in sides.port.layers()]
+    for layer in layers if tf1 > port else ():
+        cells = [part for part in sublayers(layer, recursive=True) if hasattr(part, "state_size")]
+        if is_stock(layer) and any(getattr(cell, "dropout", 0) for cell in cells):
+            return Finding(
+                "forward",
+                layer.name,
+                f"{cause}: TF1 draws a mask for each time step, `{layer.name}` keeps one for all",
+                "put a `Dropout` layer before it, in place of `dropout=`",
+                "rnn-input-dropout",
+                source=sides.port.source(layer),
+            )
+    cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
+    dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
+    drawn, flow = sides.runner.noise.counts(), sides.runner.flow
+    in_tf1 = [drawn[site.name] for site in flow.in_order(name for name in drawn if name in flow)]
+    counts = zip(noise.counts().items(), in_tf1, strict=False)
+    odd = next((site for (site, theirs), ours in counts if theirs != ours), "")
+    dropouts.sort(key=lambda layer: not re.search(rf"/{re.escape(layer.name)}(_\d+)?/", odd))
+    if not dropouts:
+        return Finding("forward", None, cause, fix)
+    return Finding("forward", dropouts[0].name, cause, fix, source=sides.port.source(dropouts[0]))

@@ -1,0 +1,1 @@
+"""Explaining a verdict. Nothing here changes one."""

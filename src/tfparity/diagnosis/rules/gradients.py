@@ -1,0 +1,64 @@
+"""Rules for gradients that differ although the loss agrees."""
+
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.stepping import Step
+from tfparity.diagnosis.rules.evidence import UNKNOWN, Evidence, at_weight, factor_between
+from tfparity.graph.flow import VARIABLES, Flow
+
+
+def frozen(evidence: Evidence, step: Step) -> Finding | None:
+    sides = evidence.sides
+    for index in evidence.failing(step, "gradients"):
+        name = sides.pairing.links[index].originals[0].name
+        if index not in step.tf1.gradients:
+            cause = f"TF1 does not train {name} (it is frozen), but LAYER is trainable"
+            return at_weight(sides, "gradients", index, cause, "pass `trainable=False`")
+        if not sides.weights[index].trainable:
+            cause = f"TF1 trains {name}, but LAYER is frozen (trainable=False)"
+            return at_weight(sides, "gradients", index, cause, "make it trainable")
+    return None
+
+
+def _stops(flow: Flow, loss: str) -> list[str]:
+    """Where a gradient is stopped, leaving out those that `moments` and the losses put in."""
+    reads = [n.name for n in flow.nodes.values() if n.op in VARIABLES | {"ReadVariableOp"}]
+    return [
+        node.name
+        for node in flow.in_order(flow.upstream([loss]) & flow.downstream(reads))
+        if node.op == "StopGradient"
+        and not any(reader.op == "SquaredDifference" for reader in flow.children(node))
+    ]
+
+
+def stopped(evidence: Evidence, step: Step) -> Finding | None:
+    sides, trace = evidence.sides, evidence.stepper.trace
+    failing = evidence.failing(step, "gradients")
+    ours = _stops(sides.runner.flow, evidence.stepper.loss)
+    theirs = _stops(trace.flow, str(trace.loss))
+    if len(ours) > len(theirs):
+        cause = f"TF1 stops the gradient at {ours[0]}, after LAYER; the port lets it through"
+        fix = "apply `keras.ops.stop_gradient` there"
+        return at_weight(sides, "gradients", failing[-1], cause, fix)
+    missing = [index for index in failing if index not in step.port.gradients]
+    if len(theirs) > len(ours) or missing:
+        how = "a stop_gradient after it cuts" if theirs else "`train_step` leaves out"
+        cause = f"TF1 trains LAYER, but {how} its gradient in the port"
+        index = (missing or failing)[-1]
+        return at_weight(sides, "gradients", index, cause, "let the gradient reach it")
+    return None
+
+
+def scaled(evidence: Evidence, step: Step) -> Finding | None:
+    index = evidence.failing(step, "gradients")[-1]
+    factor = factor_between(step.tf1.gradients[index], step.port.gradients[index])
+    if factor is None or abs(factor - 1) < 0.02:
+        return None
+    cause = f"TF1's gradient for LAYER is {factor:.4g} times the port's"
+    return at_weight(evidence.sides, "gradients", index, cause, "scale the gradient as TF1 does")
+
+
+def unknown(evidence: Evidence, step: Step) -> Finding:
+    index = evidence.failing(step, "gradients")[-1]
+    cause = f"{UNKNOWN}: the loss agrees, but going back from it the gradients part at LAYER"
+    fix = "look for a custom or stopped gradient between it and the next layer"
+    return at_weight(evidence.sides, "gradients", index, cause, fix)

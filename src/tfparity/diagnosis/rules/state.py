@@ -1,0 +1,102 @@
+"""Rules for moving statistics and averages that move differently."""
+
+import math
+
+import numpy as np
+
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.stepping import Step
+from tfparity.diagnosis.rules.evidence import UNKNOWN, Evidence, at_weight, show
+from tfparity.graph.flow import Array
+
+
+def _first(
+    evidence: Evidence, step: Step, role: str | None = None
+) -> tuple[int, Array, Array] | None:
+    """A weight of the first layer that differs, with each side's change of it."""
+    sides, failing = evidence.sides, evidence.in_flow_order(step.failing("state"))
+    for index in failing:
+        link = sides.pairing.links[index]
+        if sides.layer_of(index) is sides.layer_of(failing[0]) and role in (
+            None,
+            link.originals[0].role,
+        ):
+            return index, *evidence.changes(step, index)
+    return None
+
+
+def averages(evidence: Evidence, step: Step) -> Finding | None:
+    if _first(evidence, step):
+        return None
+    cause = (
+        "TF1's moving average of the weights starts at the initial weights; "
+        "`use_ema` starts after the first step, or has another decay"
+    )
+    return Finding(
+        "state",
+        None,
+        cause,
+        "use `tf.train.ExponentialMovingAverage` with TF1's decay",
+        "weight-averaging",
+    )
+
+
+def needless_averages(evidence: Evidence) -> list[Finding]:
+    """No few steps show this: Keras puts its averages in the weights' place only later."""
+    optimizer = evidence.optimizers.optimizer
+    if optimizer.use_ema and (optimizer.ema_overwrite_frequency or not evidence.sides.shadows):
+        cause = (
+            "the port's optimizer overwrites the weights with their moving average; TF1 does not"
+        )
+        return [Finding("state", None, cause, "remove `use_ema`", "weight-averaging")]
+    return []
+
+
+def not_updated(evidence: Evidence, step: Step) -> Finding | None:
+    index, ours, theirs = _first(evidence, step) or (0, np.ones(1), np.ones(1))
+    if not theirs.any():
+        cause, fix = (
+            "TF1 updates the moving statistics, LAYER does not",
+            "call it with training=True, and leave it trainable",
+        )
+    elif not ours.any():
+        cause = "TF1 never updates the moving statistics (UPDATE_OPS does not run), LAYER does"
+        fix = "pass `momentum=1.0` to keep them still, though this was likely the script's fault"
+    else:
+        return None
+    return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-updates")
+
+
+def momentum(evidence: Evidence, step: Step) -> Finding | None:
+    if not (found := _first(evidence, step, "mean")):
+        return None
+    index, ours, theirs = found
+    factor = float(np.vdot(ours, theirs) / np.vdot(theirs, theirs))
+    given = getattr(evidence.sides.layer_of(index), "momentum", None)
+    if given is None or not np.allclose(ours, factor * theirs, atol=1e-3 * np.abs(ours).max()):
+        return None
+    wanted = show(round(1 - factor * (1 - given), 5))
+    cause = f"TF1 uses momentum (decay) {wanted}, LAYER uses {show(float(given))}"
+    return at_weight(
+        evidence.sides, "state", index, cause, f"pass `momentum={wanted}`", "batch-norm-defaults"
+    )
+
+
+def variance(evidence: Evidence, step: Step) -> Finding | None:
+    found = _first(evidence, step, "variance")
+    if not found or _first(evidence, step, "mean"):
+        return None
+    index, ours, theirs = found
+    if math.fsum(ours.flat) > math.fsum(theirs.flat):
+        cause = "TF1's fused batch norm stores the variance times n/(n-1), LAYER stores it without"
+        fix = "use `tfparity.compat.BatchNormalization(fused=True)`"
+    else:
+        cause = "LAYER stores the variance times n/(n-1), as a fused kernel does; TF1's is unfused"
+        fix = "pass `fused=False`, or use the stock layer"
+    return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-variance")
+
+
+def unknown(evidence: Evidence, step: Step) -> Finding:
+    cause = f"{UNKNOWN}: a training step changes the untrained weights of LAYER differently"
+    index = evidence.in_flow_order(step.failing("state"))[0]
+    return at_weight(evidence.sides, "state", index, cause, "compare how each side updates them")

@@ -1,0 +1,168 @@
+"""What a TF1 graph expects in each tensor that must be fed: values, ids, lengths, labels."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfparity.errors import InputError
+from tfparity.graph import endpoints
+from tfparity.graph.flow import COPIES, RESHAPES, Node, ops
+from tfparity.graph.runner import GraphRunner
+from tfparity.graph.weights import LOOKUPS, PRODUCTS
+
+MOVES = COPIES | RESHAPES | ops(
+    "Transpose StridedSlice Slice Unpack Pack Split SplitV ConcatV2 Unique Pad Tile Merge"
+    " ReverseSequence ReverseV2 FloorDiv FloorMod DynamicPartition Select SelectV2 Sub Add AddV2"
+    " TensorArrayScatterV3 TensorArrayReadV3"
+)  # fmt: skip
+LENGTH_READERS = ops("Less LessEqual Greater GreaterEqual Max ReverseSequence Minimum")
+BYTE = 256  # the limit of an integer image
+
+
+@dataclass
+class InputSpec:
+    """A tensor that must be fed, and what the graph expects in it."""
+
+    tensor: str
+    dtype: Any
+    shape: list[int | None] | None
+    kind: str  # values, ids, lengths, mask, text, classes, one-hot, binary or weights
+    limit: int = 2  # ids and classes lie below it
+
+
+def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether rows of these shapes differ only by being flat, or by axes of size one."""
+    flat = min(len(a), len(b)) < 2
+    same = [size for size in a if size != 1] == [size for size in b if size != 1]
+    return math.prod(a) == math.prod(b) and (flat or same)
+
+
+def readers_of(runner: GraphRunner, tensor: str) -> list[tuple[Node, int]]:
+    """The first ops that do more with the values than move them about."""
+    flow = runner.flow
+    start = flow[tensor]
+
+    def on(node: Node) -> list[Node]:
+        return [child for child in flow.children(node) if child.op in MOVES]
+
+    found = [read for node in flow.walk([start.name], on) for read in flow.readers(node)]
+    return [(node, index) for node, index in found if "_grad/" not in node.name]
+
+
+def _id_limit(runner: GraphRunner, readers: list[tuple[Node, int]]) -> int | None:
+    """The size of the smallest table or set of classes that the values index."""
+    flow, limits = runner.flow, []
+    tables: dict[str, dict[str, int]] = defaultdict(dict)  # the rows of each part
+    for node, index in readers:
+        if node.op in LOOKUPS - {"GatherNd"} and index == 1:
+            table = flow.origin(node.inputs[0])
+            value = runner.model.values.get(table.name)
+            shape = runner.shape(table.output) if value is None else value.shape
+            if shape and shape[0]:
+                tables[re.sub(r"/part_\d+", "", table.name)][table.name] = shape[0]
+        elif node.op == "OneHot" and (depth := flow.constant(node.inputs[1])) is not None:
+            limits.append(int(depth))
+        elif node.op == "SparseSoftmaxCrossEntropyWithLogits":
+            limits += [size for size in (runner.shape(node.inputs[0]) or [])[-1:] if size]
+    limits += [sum(parts.values()) for parts in tables.values()]
+    return min(limits, default=None)
+
+
+def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
+    flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
+    readers = readers_of(runner, tensor)
+    limit = _id_limit(runner, readers)
+    casts = [n for n in flow.children(flow[tensor]) if n.op == "Cast" and not n.caller]
+    whole = dtype.is_integer or any(runner.dtype(cast.output).is_integer for cast in casts)
+    compared = not limit and any(node.op in LENGTH_READERS for node, _ in readers)
+    named_length = re.search(r"(?i)len(gth)?s?(\b|_)", tensor)
+
+    source = InputSpec(tensor, dtype.as_numpy_dtype, shape, "values")
+    if dtype.name == "string":
+        source.kind = "text"
+    elif whole and (not shape or len(shape) == 1) and (named_length or compared):
+        source.kind, source.shape = "lengths", shape or [None]
+    elif whole and limit:
+        source.kind, source.limit = "ids", limit
+    elif dtype.is_bool or re.search(r"(?i)mask", tensor):
+        source.kind = "mask"
+    elif dtype.is_integer:
+        source.kind, source.limit = "ids", BYTE if len(shape or ()) > 2 else 10
+    if source.shape is None:
+        for node, index in readers:  # a product with a matrix fixes the width
+            if node.op in PRODUCTS and index == 0 and (kernel := runner.shape(node.inputs[1])):
+                source.shape = [*(None for _ in kernel[1:]), kernel[-2]]
+        for node in flow.children(flow[tensor]):  # and so does a reshape of each row
+            sizes = flow.constant(node.inputs[1]) if node.op == "Reshape" else None
+            if sizes is not None and sizes.size > 1 and sizes[0] < 0 < sizes[1:].min():
+                source.shape = [None, int(sizes[1:].prod())]
+    return source
+
+
+def key_of(runner: GraphRunner, tensor: str) -> str:
+    """The name that a port would have for an input. A feature column gives its own to its ops."""
+    flow = runner.flow
+    for node in flow.nearby(flow[tensor], flow.children, 4):
+        if column := re.search(r"(?:input_layer|linear_model)[^/]*/([^/]+)/", node.name):
+            return re.sub(r"_(indicator|embedding|bucketized)$", "", column[1])
+    return flow[tensor].name.split("/")[-1]
+
+
+def describe_labels(
+    runner: GraphRunner, tensor: str, loss: str, output: tuple[int, ...], *, first: bool
+) -> InputSpec:
+    """`output` is the shape of the prediction for one batch."""
+    flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
+    readers = readers_of(runner, tensor)
+    limit = _id_limit(runner, readers)
+    judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
+    near = {other.op for node in judged for other in flow.nearby(node, flow.parents, 12)}
+    sparse = any(node.op.startswith("SparseSoftmax") for node, _ in readers)
+    if not first and dtype.is_floating:
+        kind = "weights"
+    elif limit or sparse:
+        kind = "classes"
+    elif near & ops("SoftmaxCrossEntropyWithLogits LogSoftmax Softmax"):
+        kind = "one-hot"
+    elif near & ops("Log Log1p Softplus") or not dtype.is_floating or "hinge" in loss:
+        kind = "binary"
+    else:
+        kind = "values"
+    like = list(output[:-1] if kind in ("classes", "weights") else output)
+    if shape is None:
+        shape = [None, *like[1:]]
+    for axis in range(1, len(shape)):
+        shape[axis] = shape[axis] or (output[axis] if axis < len(output) else 1)
+    return InputSpec(tensor, dtype.as_numpy_dtype, shape, kind, limit or max(output[-1], 2))
+
+
+def require_usable(runner: GraphRunner, ends: endpoints.Endpoints, fed: list[str]) -> None:
+    """Raise an error that names the flag to pass, if the check cannot start from these inputs."""
+    if not ends.outputs or not ends.inputs:
+        refused = endpoints.refusals(runner)
+        why = f" that can be run: it has {refused[0]}" if refused else ""
+        raise InputError(f"found no prediction in the TF1 graph{why}. Pass --input and --output")
+    for tensor in endpoints.placeholders(runner, ends.outputs)[0]:
+        if tensor not in (*ends.inputs, *fed):
+            raise InputError(f"the output also reads {tensor}: name it with --input or --feed")
+    for tensor in ends.inputs:
+        if decoded := endpoints.front_end(runner, tensor):
+            raise InputError(
+                f"{tensor} takes the bytes of a file or record. To check the network behind "
+                f"the decoding, pass {_flags_for_outputs(runner, decoded)}"
+            )
+        if piece := endpoints.tower_input(runner, tensor):
+            raise InputError(
+                f"the graph deals the rows of {tensor} out to several towers. To check one of "
+                f"them, pass --input {piece}"
+            )
+
+
+def _flags_for_outputs(runner: GraphRunner, tensor: str) -> str:
+    """A parser gives one tensor for each feature."""
+    node = runner.flow[tensor]
+    used = sorted({reader.inputs[i] for reader, i in runner.flow.readers(node)})
+    return " ".join(f"--input {name}" for name in used or [tensor])

@@ -1,0 +1,233 @@
+"""Run parts of a TF1 graph in a Session of its own, from any state of its variables."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfparity.errors import InputError
+from tfparity.graph import limits, safety
+from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
+from tfparity.graph.noise import Noise, share_noise
+from tfparity.graph.original import Original
+
+type State = dict[str, Array]
+WRITES = re.compile(r"(Resource)?(Assign|Scatter(?!Nd$)|Apply|SparseApply)\w*")
+TABLE_FILLERS = re.compile(r"InitializeTable(V2)?|LookupTableImport(V2)?")
+
+
+class TooSlowError(InputError):
+    """A run of the graph passed its time limit, and any other run would too."""
+
+
+class GraphRunner:
+    def __init__(self, model: Original, cuts: Mapping[str, tf.TensorSpec] | None = None) -> None:
+        self.model = model
+        self.cuts = {**safety.pipeline_outputs(model.graph_def), **(cuts or {})}
+        graph_def, self.refused = safety.sanitize(model.graph_def, self.cuts)
+        self.flow = Flow(graph_def)
+        self.noise = Noise()
+        runnable = tf.compat.v1.GraphDef()
+        runnable.CopyFrom(graph_def)
+        self._callbacks = share_noise(runnable, self.noise)
+        self.graph = tf.Graph()
+        try:
+            with self.graph.as_default():
+                tf.import_graph_def(runnable, name="")
+        except (ValueError, tf.errors.OpError) as error:
+            raise InputError(f"TensorFlow cannot import the TF1 graph: {error}") from None
+        limits.require_modest_tensors(self.graph, model.values)
+        self._seconds = limits.seconds_per_run(model.graph_def, model.values)
+        self.widened = False  # whether an input for one example was opened to a batch
+        self._loaded: State = {}
+        self._access: dict[str, tuple[Any, Any, Any]] = {}
+        self._plans: dict[tuple[Any, ...], tuple[list[str], set[str]]] = {}
+        self._filled: set[str] = set()
+
+    def fed_at(self, names: Iterable[str]) -> GraphRunner:
+        """A runner in which these tensors are placeholders, and what is behind them never runs."""
+        cuts, widened = {}, False
+        for name in map(tensor_name, names):
+            if name in self.cuts or (name in self.flow and "Placeholder" in self.flow[name].op):
+                continue
+            if node_name(name) in self.refused:
+                cuts[name] = self._recorded_spec(name)
+            else:
+                shape = self.shape(self.find(name))
+                if shape and shape[0] == 1:
+                    shape, widened = [None, *shape[1:]], True
+                cuts[name] = tf.TensorSpec(shape, self.dtype(name))
+        runner = GraphRunner(self.model, cuts) if cuts else self
+        runner.widened = widened
+        return runner
+
+    def _recorded_spec(self, name: str) -> tf.TensorSpec:
+        node = next(node for node in self.model.graph_def.node if node.name == node_name(name))
+        index = int(name.rpartition(":")[2])
+        if "Tout" in node.attr:
+            dtype = node.attr["Tout"].list.type[index]
+        else:
+            keys = [key for key in ("DstT", "out_type", "dtype", "T") if key in node.attr]
+            dtype = node.attr[keys[0]].type if keys else tf.float32
+        return tf.TensorSpec(safety.recorded_shape(node, index), tf.as_dtype(dtype))
+
+    def find(self, name: str) -> str:
+        """The tensor that the user means, or an error that says why it cannot be had."""
+        name = tensor_name(name)
+        if name in self.cuts:
+            return f"{safety.placeholder_name(name)}:0"
+        if node_name(name) in self.refused:
+            raise InputError(
+                f"refusing to run {name}: it needs {self.refused[node_name(name)]}. "
+                "To start after that op, name a later tensor with --input"
+            )
+        try:
+            self.graph.get_tensor_by_name(name)
+        except KeyError, ValueError:
+            close = difflib.get_close_matches(node_name(name), list(self.flow.nodes), 3)
+            hint = f"; did you mean {', '.join(close)}?" if close else ""
+            raise InputError(f"the TF1 graph has no tensor {name}{hint}") from None
+        return name
+
+    def shape(self, tensor: str) -> list[int | None] | None:
+        if self.flow[tensor].caller:
+            return None
+        shape = self.graph.get_tensor_by_name(tensor).shape
+        return None if shape.rank is None else list(shape.as_list())
+
+    def dtype(self, tensor: str) -> Any:
+        return self.graph.get_tensor_by_name(tensor).dtype.base_dtype
+
+    def gives_floats(self, node: Node) -> bool:
+        """Whether the node's first output is of floats, and can be fetched."""
+        outputs = self.flow.fetchable(node) and self.graph.get_operation_by_name(node.name).outputs
+        return bool(outputs and outputs[0].dtype.is_floating and "TensorArrayV" not in node.op)
+
+    def written_by(self, node: Node) -> list[str]:
+        """The variables that an op changes."""
+        if not WRITES.fullmatch(node.op):
+            return []
+        inputs = node.inputs if "Apply" in node.op else node.inputs[:1]
+        passes = ("RefSwitch", "Switch", "RefEnter", "Enter", "Argument", "Assign", "RefIdentity")
+        targets = [self.flow.origin(tensor, passes) for tensor in inputs]
+        return [target.name for target in targets if target.op in VARIABLES]
+
+    def written_when(self, fetches: Iterable[str]) -> set[str]:
+        """The variables that change when these are run."""
+        nodes = self.flow.walk(fetches, self.flow.prerequisites)
+        return {name for node in nodes for name in self.written_by(node)}
+
+    def initial_values(self, variables: Iterable[str]) -> State:
+        """The values that these variables start from, where the graph has their initializers."""
+        tensors = {
+            name: self.flow[f"{name}/Assign"].inputs[1]
+            for name in variables
+            if f"{name}/Assign" in self.flow
+        }
+        values = self.run(sorted(set(tensors.values())), {}, self.model.values) if tensors else {}
+        return {name: values[tensor] for name, tensor in tensors.items()}
+
+    @cached_property
+    def _session(self) -> Any:
+        config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=1000 * self._seconds)
+        config.device_count["GPU"] = 0
+        # One op at a time, so that draws come in one order; on a thread, so that it can time out.
+        config.inter_op_parallelism_threads, config.use_per_session_threads = 1, True
+        # Each plan runs a few times only, and the graph should run as it was written.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+        with self.graph.as_default():
+            for node in self.flow.nodes.values():
+                if node.op in VARIABLES and not node.caller:
+                    self._access[node.name] = self._accessors(node)
+        return tf.compat.v1.Session(graph=self.graph, config=config)
+
+    def _accessors(self, node: Node) -> tuple[Any, Any, Any]:
+        """A placeholder for a new value, the op that assigns it, and a tensor that reads it."""
+        variable, dtype = self.graph.get_tensor_by_name(node.output), node.attr["dtype"].type
+        value = tf.compat.v1.placeholder(tf.as_dtype(dtype))
+        if node.op == "VarHandleOp":
+            assign = tf.raw_ops.AssignVariableOp(resource=variable, value=value)
+            return value, assign, tf.raw_ops.ReadVariableOp(resource=variable, dtype=dtype)
+        return (
+            value,
+            tf.raw_ops.Assign(ref=variable, value=value, validate_shape=False).op,
+            variable,
+        )
+
+    def run(
+        self,
+        fetches: Sequence[str],
+        feeds: Mapping[str, Any],
+        state: Mapping[str, Array],
+        targets: Sequence[str] = (),
+    ) -> dict[str, Array]:
+        """Values of `fetches` and, if there are `targets`, of the variables that changed."""
+        session = self._session
+        read, written = self._plan(fetches, feeds, targets)
+        try:
+            self._load({name: state.get(name) for name in read if name in self._access})
+            # The weights of a frozen graph are constants, which are fed.
+            constants = {f"{n}:0": state[n] for n in read if n in state and n not in self._access}
+            self.noise.drawn.clear()
+            for name in written:
+                self._loaded.pop(name, None)
+            values, _ = session.run([list(fetches), list(targets)], {**constants, **feeds})
+            after = session.run({n: self._access[n][2] for n in written}) if targets else {}
+        except tf.errors.DeadlineExceededError:
+            raise TooSlowError(
+                f"one run of the TF1 graph took over {self._seconds} s: it has a loop that does "
+                "not end, or is too large to check"
+            ) from None
+        except (tf.errors.OpError, ValueError) as error:
+            cause = re.sub(r"(?s)(Detected at node.*Node: |\n+Original stack.*)", "", str(error))
+            raise InputError(f"the TF1 graph failed to run: {cause.strip()[:600]}") from None
+        found = dict(zip(fetches, map(np.asarray, values), strict=True))
+        return found | {name: np.array(after.pop(name)) for name in list(after)}
+
+    def _plan(
+        self, fetches: Sequence[str], feeds: Mapping[str, Any], targets: Sequence[str]
+    ) -> tuple[list[str], set[str]]:
+        key = (*fetches, None, *feeds, None, *targets)
+        if key not in self._plans:
+            fed = {node_name(name) for name in feeds}
+            nodes = [self.flow[name] for name in self.flow.needed([*fetches, *targets], fed)]
+            read = [n.name for n in nodes if n.op in VARIABLES or n.op == "Const"]
+            self._plans[key] = read, {name for n in nodes for name in self.written_by(n)}
+            for table in (n for n in nodes if n.op.startswith("HashTable")):
+                self._fill(table)
+        return self._plans[key]
+
+    def _fill(self, table: Node) -> None:
+        fillers = [n.name for n in self.flow.children(table) if TABLE_FILLERS.fullmatch(n.op)]
+        if not fillers:
+            raise InputError(
+                f"the lookup table {table.name} is filled from a file, which is never read. "
+                "Name the ids that it gives with --input"
+            )
+        if table.name not in self._filled:
+            self._filled.add(table.name)
+            self._session.run(fillers[0])
+
+    def _load(self, wanted: Mapping[str, Array | None]) -> None:
+        changed = {}
+        for name, value in wanted.items():
+            if value is None:
+                raise InputError(
+                    f"the graph and the checkpoint are mismatched: there is no value for {name}"
+                )
+            if self._loaded.get(name) is not value:
+                changed[name] = value
+        if changed:
+            # One plan for any subset would need a new executor each time, so all are assigned.
+            feeds = {self._access[name][0]: value for name, value in wanted.items()}
+            self._session.run([self._access[name][1] for name in wanted], feeds)
+            self._loaded |= changed
+
+    def close(self) -> None:
+        if "_session" in self.__dict__:
+            self._session.close()

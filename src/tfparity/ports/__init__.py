@@ -1,0 +1,1 @@
+"""Loading, tracing and saving a Keras port."""

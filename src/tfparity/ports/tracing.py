@@ -1,0 +1,236 @@
+"""Trace the port into a graph, as `fit` does, noting which layer made each op."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import op_callbacks
+
+from tfparity.errors import InputError
+from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
+from tfparity.graph.noise import RANDOM, Noise
+from tfparity.ports.port import Port, calling_line, users_code
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a layer. Its tensors are those of the traced graph."""
+
+    layer: Any
+    args: Any
+    kwargs: dict[str, Any]
+    line: str | None
+    outputs: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Result:
+    tensors: dict[str, Any]
+    gradients: dict[int, Any]  # by the weight's index; sparse ones stay sparse
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.tensors[name])
+
+
+class Trace:
+    """`step` as a graph that gives all its intermediate values, and draws from a shared `Noise`."""
+
+    def __init__(
+        self, port: Port, step: Callable[[list[Any]], Any], examples: list[Array], doing: str
+    ) -> None:
+        self.port, self.noise, self._step, self._doing = port, Noise(), step, doing
+        try:
+            with users_code(doing):
+                self._trace(examples, any_rows=True)
+        except InputError as first:
+            # Some ports read the batch size from a static shape, or branch on a tensor.
+            try:
+                with users_code(doing):
+                    self._trace(examples, any_rows=False)
+            except InputError:
+                raise first from first.__cause__
+        self.flow = Flow(self._graph.as_graph_def())
+        self.outputs = list(self.returned)  # what is compared
+
+    def stop_before_heads(self, indices: Iterable[int]) -> None:
+        """Compare these outputs before their final softmax or sigmoid."""
+        for i in indices:
+            head = self.flow.origin(self.returned[i], COPIES | RESHAPES)
+            self.outputs[i] = head.inputs[0]
+
+    def _trace(self, examples: list[Array], *, any_rows: bool) -> None:
+        self.any_rows = any_rows
+        specs = [
+            tf.TensorSpec((None, *x.shape[1:]) if any_rows else x.shape, _dtype(x))
+            for x in examples
+        ]
+        step = self._step if any_rows else partial(tf.autograph.to_graph(_call), self._step)
+        body = partial(self._body, step)
+        function = tf.function(lambda *arguments: body(*arguments), autograph=False)
+        self._function = function.get_concrete_function(specs, tf.TensorSpec([], tf.float32))
+
+    def _body(self, step: Callable[[list[Any]], Any], arrays: list[Any], scale: Any) -> Any:
+        self._graph, self._scale = tf.compat.v1.get_default_graph(), scale
+        self._stack: list[Call] = []
+        self._gradients: dict[int, Any] = {}
+        self._made: dict[str, tuple[Call | None, str | None]] = {}
+        self.calls: list[Call] = []
+        self.inputs = [array.name for array in arrays]
+        self.returned: list[str] = []
+        self.loss: str | None = None
+        self.draws = False  # whether it has a random op
+        with self._watching():
+            step(arrays)
+        handles = {id(weight.value.handle): i for i, weight in enumerate(self.port.model.weights)}
+        captures = self._graph.captures
+        self.weight_nodes = {handles[id(a)]: b.op.name for a, b in captures if id(a) in handles}
+        watched = {tensor.name: tensor for tensor in self._watched()}
+        self.watched = set(watched)
+        return watched, self._gradients
+
+    def _watched(self) -> list[Any]:
+        """What the outputs and the loss are made of, as far as it reads data or is a penalty.
+
+        Constants are left out: the time that TensorFlow takes to fold them grows with the square
+        of the depth.
+        """
+        ends = [*self.returned, *([self.loss] if self.loss else [])]
+        queue = [self._graph.get_tensor_by_name(name) for name in ends]
+        for call in self.calls:
+            queue += filter(tf.is_symbolic_tensor, keras.tree.flatten([call.args, call.kwargs]))
+        always = {tensor.name for tensor in queue}
+        found = {tensor.name: tensor for tensor in queue}
+        for tensor in queue:
+            fresh = {t.name: t for t in tensor.op.inputs if t.name not in found}
+            found |= fresh
+            queue += fresh.values()
+
+        of_data, of_weights = set(self.inputs), {f"{name}:0" for name in self.weight_nodes.values()}
+        for operation in self._graph.get_operations():
+            for dependants in (of_data, of_weights):
+                if any(tensor.name in dependants for tensor in operation.inputs):
+                    dependants.update(tensor.name for tensor in operation.outputs)
+        scalars = {name for name in of_weights & found.keys() if found[name].shape.rank == 0}
+        wanted = always | of_data | scalars
+        plain = (t for t in found.values() if t.dtype not in (tf.resource, tf.variant))
+        return [tensor for tensor in plain if tensor.name in wanted]
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        model, differentiate = self.port.model, tf.GradientTape.gradient
+
+        def gradient(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+            return self._on_gradient(
+                target, sources, differentiate(tape, target, sources, *args, **kwargs)
+            )
+
+        with ExitStack() as stack:
+            stack.enter_context(mock.patch.object(tf.GradientTape, "gradient", gradient))
+            for layer in [model, *(layer for layer, _ in self.port.layers())]:
+                recorder = partial(self._on_call, layer, layer.call)
+                stack.enter_context(mock.patch.dict(vars(layer), call=recorder))
+            callback = self._on_op
+            op_callbacks.add_op_callback(callback)
+            stack.callback(op_callbacks.remove_op_callback, callback)
+            yield
+
+    def _on_call(self, layer: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if tf.compat.v1.get_default_graph() is not self._graph:
+            return method(*args, **kwargs)  # in a loop's body, or while Keras infers shapes
+        call = Call(layer, args, dict(kwargs), calling_line())
+        self._stack.append(call)
+        try:
+            result = method(*args, **kwargs)
+        finally:
+            self._stack.pop()
+        call.outputs = [t.name for t in keras.tree.flatten(result) if tf.is_symbolic_tensor(t)]
+        if layer is not self.port.model:
+            self.calls.append(call)
+        elif not self.returned:
+            self.returned, self.structure = call.outputs, result
+        return result
+
+    def _on_op(
+        self, op: str, inputs: Any, _: Any, outputs: Any, op_name: str = "", graph: Any = None
+    ) -> Any:
+        call = self._stack[-1] if self._stack else None
+        if graph is self._graph:
+            own = call and call.layer is not self.port.model
+            self._made[op_name] = call if own else None, calling_line()
+        outer = graph
+        while outer is not None and outer is not self._graph:
+            outer = getattr(outer, "outer_graph", None) if outer.building_function else None
+        if op not in RANDOM or outer is None or graph.name == "scratch_graph":
+            return None
+        self.draws = True
+        site, (original,) = f"{graph.name}/{op_name}", outputs
+        shapes = [t.shape for t in keras.tree.flatten(call.args if call else []) if tf.is_tensor(t)]
+        if original.shape.rank == 1 and shapes and shapes[0].rank and shapes[0][-1]:
+            self.noise.widths[site] = shapes[0][-1]
+        draw = partial(self.noise.draw, site, op, original.dtype)
+        # Reading an argument of the function keeps the draw from being folded into a constant.
+        shared = tf.numpy_function(draw, [inputs[0], self._scale], original.dtype, stateful=False)
+        return [tf.ensure_shape(shared, original.shape)]
+
+    def _on_gradient(self, target: Any, sources: Any, gradients: Any) -> Any:
+        """Note the loss and the gradients, and pass the gradients on scaled."""
+        weights = self.port.model.weights
+        indices = {id(form): i for i, w in enumerate(weights) for form in (w, w.value)}
+        flat = []
+        for source, gradient in zip(
+            tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True
+        ):
+            if id(source) in indices and gradient is not None:
+                if self.loss is None:
+                    self.loss = tf.add_n([tf.reduce_sum(t) for t in tf.nest.flatten(target)]).name
+                self._gradients[indices[id(source)]] = gradient
+                gradient = tf.scalar_mul(tf.cast(self._scale, gradient.dtype), gradient)
+            flat.append(gradient)
+        return tf.nest.pack_sequence_as(gradients, flat)
+
+    @property
+    def sparse_gradients(self) -> list[int]:
+        return [i for i, g in self._gradients.items() if isinstance(g, tf.IndexedSlices)]
+
+    @property
+    def variables(self) -> list[Any]:
+        return list(self._function.variables)
+
+    def maker(self, node: Node) -> Call | None:
+        """The innermost layer call in which the op was made."""
+        return self._made.get(node.outermost.name, (None, None))[0]
+
+    def line(self, node: Node) -> str | None:
+        return self._made.get(node.outermost.name, (None, None))[1]
+
+    def run(self, arrays: list[Array], gradient_scale: float = 1.0) -> Result:
+        self.noise.drawn.clear()
+        with users_code(self._doing):
+            tensors = [tf.constant(array) for array in arrays]
+            return Result(*self._function(tensors, tf.constant(gradient_scale, tf.float32)))
+
+
+def _call(step: Callable[[list[Any]], Any], arrays: list[Any]) -> Any:
+    return step(arrays)
+
+
+def _dtype(array: Array) -> Any:
+    return tf.string if array.dtype.kind in "OSU" else tf.as_dtype(array.dtype)
+
+
+@contextmanager
+def as_written() -> Iterator[None]:
+    """Run graphs on the CPU without rewriting them, which takes longer than the few runs save."""
+    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        with tf.device("/CPU:0"), np.errstate(all="ignore"):
+            yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})

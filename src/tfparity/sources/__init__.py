@@ -1,0 +1,1 @@
+"""Reading checkpoints, frozen graphs and SavedModels."""

@@ -1,0 +1,79 @@
+"""Find the model that a path means, and name what is wrong with a file before parsing it."""
+
+import re
+from pathlib import Path, PureWindowsPath
+
+from google.protobuf import text_format  # type: ignore[import-untyped,unused-ignore]
+from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
+
+from tfparity.errors import InputError
+
+SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
+GRAPH_SUFFIXES = (".pb", ".pbtxt")
+CHECKPOINT_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
+OTHER_FORMATS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the model: run `git lfs pull`",
+    rb"\x89HDF": "an HDF5 file of Keras or TF2, not a TF1 checkpoint, graph or SavedModel",
+    rb"PK\x03\x04": "a zip archive: unpack it, unless it is a .keras file, which is not TF1",
+    rb"\x1f\x8b": "a gzip archive: unpack it first",
+    rb"(?s)....TFL3": "a TensorFlow Lite model, not a TF1 checkpoint, graph or SavedModel",
+    rb"(?i)\s*<(!doctype|html)": "a web page, not the model: download the raw file",
+}
+
+
+def locate(path: Path) -> Path:
+    """A SavedModel's or a frozen graph's file, or a checkpoint's prefix."""
+    if path.is_dir() and not Path(f"{path}.index").exists():
+        return _model_in(path)
+    if path.name == "checkpoint" and path.is_file():
+        return _model_in(path.parent)
+    return _prefix(path)
+
+
+def require_content(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start:
+        raise InputError(f"{path} is empty")
+    # A data file is bare numbers, which can spell a short signature by chance.
+    formats = list(OTHER_FORMATS.items())[: 1 if ".data-" in path.name else None]
+    for signature, what in formats:
+        if re.match(signature, start):
+            raise InputError(f"{path} is {what}")
+
+
+def _prefix(path: Path) -> Path:
+    return Path(CHECKPOINT_SUFFIX.sub("", str(path)))
+
+
+def _model_in(folder: Path) -> Path:
+    files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    kinds = [
+        [path for path in files if path.name in SAVED_MODELS][:1],
+        sorted({_prefix(path) for path in files if CHECKPOINT_SUFFIX.search(path.name)}),
+        [path for path in files if path.suffix in (*GRAPH_SUFFIXES, ".ckpt")],
+        # `export_savedmodel` writes each version into a folder of its own.
+        [path / name for path in files for name in SAVED_MODELS if (path / name).is_file()],
+    ]
+    found = next(filter(None, kinds), None)
+    if not found:
+        raise InputError(f"{folder} holds no TF1 checkpoint, frozen graph or SavedModel")
+    if len(found) > 1:
+        latest = _latest_name(folder / "checkpoint")
+        found = [path for path in found if path.name == latest] or found
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several models; name one: {', '.join(map(str, found))}")
+    return found[0]
+
+
+def _latest_name(record: Path) -> str | None:
+    """Only the name counts: the recorded folder is often on the machine that trained the model."""
+    if not record.is_file():
+        return None
+    try:
+        state = text_format.Parse(record.read_text("utf-8-sig"), CheckpointState())
+    except text_format.ParseError, UnicodeDecodeError:
+        return None
+    return PureWindowsPath(state.model_checkpoint_path).name  # splits at both kinds of slash

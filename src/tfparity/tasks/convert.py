@@ -1,0 +1,73 @@
+"""Check a port, then write it with the TF1 model's weights and optimizer state."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfparity.checking.options import Options, PathLike
+from tfparity.checking.report import Report
+from tfparity.errors import InputError
+from tfparity.graph.original import Original
+from tfparity.graph.training import shadows
+from tfparity.ports.port import Port, find_builder
+from tfparity.ports.saving import Destination
+from tfparity.sources.files import read_model
+from tfparity.tasks.check import compared, eagerly
+from tfparity.tasks.graphless import fill_without_graph
+
+
+def convert(
+    tf1_model: Any, port: Any, out: PathLike, *, overwrite: bool = False, **options: Any
+) -> Report:
+    """Check as `check` does and, if the models agree, write the port with TF1's state to `out`.
+
+    The `.keras` file has the weights, the moving statistics and, for a compiled port, the
+    optimizer's slots and step count. `report.written` is its path, or None if nothing was written,
+    and `report.loading` says how to load it.
+    """
+    destination, settings = Destination(Path(out), overwrite), Options(**options)
+    destination.require_free()
+    model = read_model(tf1_model)
+    if settings.ema is None and shadows(model.values):
+        raise InputError(
+            "the TF1 model has moving averages of its weights. Pass --ema to take them, as for "
+            "inference, or --no-ema to take the weights themselves, as for further training"
+        )
+    converter = _convert_by_map if model.graph_def is None else _convert_checked
+    return converter(model, port, settings, destination)
+
+
+def _convert_by_map(
+    model: Original, port: Any, options: Options, destination: Destination
+) -> Report:
+    with eagerly(), ExitStack() as undo:
+        filled = Port(find_builder(port))
+        report = fill_without_graph(model, filled, options, undo)
+        if not report.findings:
+            report.loading = destination.write(filled.model, predict=None)
+            report.written = str(destination.path)
+        return report
+
+
+def _convert_checked(
+    model: Original, port: Any, options: Options, destination: Destination
+) -> Report:
+    with compared(model, port, options) as (sides, optimizers):
+        report = sides.report
+        if not report.equivalent:
+            return report
+        sides.forget(trained=True)
+        sides.load(sides.state)
+        if optimizers and optimizers.training:
+            optimizers.resume(sides.state)
+            report.carried = f"slots and step count {optimizers.count} ({optimizers.count_basis})"
+        inputs = [tf.constant(x) for x in sides.signature.select(sides.batch(0).inputs)]
+
+        def predict(keras_model: Any) -> Any:
+            return sides.signature.call(keras_model, inputs, training=False)
+
+        report.loading = destination.write(sides.port.model, None if sides.trace.draws else predict)
+        report.written = str(destination.path)
+        return report

@@ -1,1 +1,0 @@
-"""Reading TensorFlow 1 checkpoints, frozen graphs and SavedModels."""

@@ -1,0 +1,1 @@
+"""Which of the old model's arrays fill which of the port's."""
