@@ -1,7 +1,7 @@
 """What the user may say about a pair of models. All that is left out is inferred."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,11 @@ class Options:
     steps: int | None = None  # training steps in lockstep, from the saved state
     weight_map: PathLike | Mapping[str, Any] | None = None
     ema: bool | None = None  # whether to take the moving averages of the weights
+    accept: Sequence[str] = ()  # ops that the trials need not reach
+    # For a Keras 2 file: its Lambdas and custom classes, as a Python file or by name.
+    objects: PathLike | Mapping[str, Any] | None = None
+    # For weights alone: the function that builds the Keras 2 model, or "file.py:function".
+    old_model: str | Callable[[], Any] | None = None
 
 
 def name_of(tensor: Tensor) -> str:

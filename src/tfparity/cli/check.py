@@ -20,8 +20,11 @@ def add_model(parser: ArgumentParser) -> None:
         "tf1_model",
         metavar="TF1_MODEL",
         help="a checkpoint (its prefix, one of its files or its folder), a frozen .pb or .pbtxt, "
-        "or a SavedModel",
+        "a SavedModel, or a Keras 2 file (.h5, .keras, or .json beside its weights)",
     )
+    add = parser.add_argument
+    add("--objects", metavar="FILE.py", help="a Keras 2 model's Lambdas and custom classes")
+    add("--old-model", metavar="FILE.py:FUNCTION", help="builds the Keras 2 model of bare weights")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,6 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--data", metavar="FILE.npz", help="real examples, each array named after its tensor")
     add("--map", metavar="FILE", help="a JSON file that pairs weights by hand")
     add("--ema", action=BooleanOptionalAction, help="take the moving averages of the weights")
+    add("--batch-size", metavar="N", type=int, help="the rows of each batch")
+    add("--accept", metavar="OP", **repeated, help="an op that the trials need not reach")
     add("--plot", metavar="FILE", type=Path, help="draw the errors (.png, .svg or .pdf)")
 
 
@@ -66,6 +71,10 @@ def read_options(arguments: Namespace) -> dict[str, Any]:
         "data": arguments.data,
         "weight_map": arguments.map,
         "ema": arguments.ema,
+        "batch_size": arguments.batch_size,
+        "accept": arguments.accept,
+        "objects": arguments.objects,
+        "old_model": arguments.old_model,
     }
 
 

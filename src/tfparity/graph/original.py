@@ -7,6 +7,16 @@ from tfparity.graph.flow import Array
 
 
 @dataclass
+class Served:
+    """What a SavedModel answers with."""
+
+    model: Original  # as it was saved, with no input cut open and no layer rebuilt
+    signatures: dict[str, Any]  # its `SignatureDef`s
+    names: dict[str, str] = field(default_factory=dict)  # of tensors that are named otherwise here
+    assets: dict[str, bytes] = field(default_factory=dict)
+
+
+@dataclass
 class Original:
     kind: str
     graph_def: Any  # None for a checkpoint without its .meta file
@@ -16,6 +26,8 @@ class Original:
     signature_outputs: dict[str, str] = field(default_factory=dict)
     version: str = ""
     path: str | None = None  # the file or prefix that was read
+    notes: list[str] = field(default_factory=list)  # what reading it had to assume or leave out
+    served: Served | None = None  # of a SavedModel with signatures
 
     @property
     def trains(self) -> bool:

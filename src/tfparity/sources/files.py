@@ -20,7 +20,7 @@ DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 TF2_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
-def read_model(source: Any) -> Original:
+def read_model(source: Any, objects: Any = None, old_model: Any = None) -> Original:
     if isinstance(source, tf.compat.v1.Session):
         return _from_session(source)
     if not isinstance(source, str | os.PathLike):
