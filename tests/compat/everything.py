@@ -1,13 +1,14 @@
-"""One small model that uses every object of `tfparity.compat`, with a sparse gradient too."""
+"""One small model that uses what XLA compiles of `tfparity.compat`, with a sparse gradient."""
 
 import keras
 import numpy as np
 
-from tests.golden.optimizers import CASES
+from tests.golden import optimizers, plain_optimizers
 from tfparity import compat
 
 # For each optimizer, the last of its cases: the one with no setting at its default.
-OPTIMIZERS = dict(CASES.values())
+OPTIMIZERS = dict([*optimizers.CASES.values(), *plain_optimizers.CASES.values()])
+OPTIMIZERS["AdamWeightDecay"] = plain_optimizers.BERT
 
 
 def build(kind):

@@ -4,7 +4,7 @@ import sys
 
 import tensorflow.compat.v1 as tf
 
-from tests.golden import layers, optimizers, recordings
+from tests.golden import columns, layers, optimizers, plain_optimizers, recordings
 from tests.tf1_only.probe import NAMES, build_probe
 
 
@@ -21,6 +21,8 @@ def main():
         probe.save(recordings.FILES / name)
     recordings.save("optimizers", optimizers.record())
     recordings.save("layers", layers.record())
+    recordings.save("plain_optimizers", plain_optimizers.record())
+    recordings.save("columns", columns.record())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The TF1 half of each experiment in `experiments/`. Needs real TensorFlow 1.15.
+"""The TF1 half of each experiment in `experiments/`. Needs TensorFlow 1.15 and Keras 2.2.4.
 
     python tests/guide/measure_tf1.py
 
@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.contrib import slim
@@ -370,6 +371,51 @@ def batch_norm_on_replicas():
 @measured
 def masks_under_xla():
     return np.sum(value(tf.random.stateless_uniform([100], [1, 0])) < 0.5)
+
+
+def keras_steps(optimizer, gradient, count=1):
+    """As `steps`, for an optimizer of Keras 2.2, with every read before every write."""
+    weight = tf.Variable(0.0)
+    writes = optimizer.get_updates(loss=weight * gradient, params=[weight])
+    written, session, places = [write.op.inputs[1] for write in writes], start(), [0.0]
+    for _ in range(count):
+        session.run(writes, dict(zip(written, session.run(written))))
+        places.append(session.run(weight))
+    return -np.diff(places)
+
+
+@measured
+def unordered_reads():
+    return keras_steps(keras.optimizers.Adam(0.1), 1.0)[0]
+
+
+@measured
+def optimizer_decay():
+    return keras_steps(keras.optimizers.SGD(1.0, decay=0.5), 1.0, 3)[2]
+
+
+@measured
+def rmsprop_epsilon():
+    return keras_steps(keras.optimizers.RMSprop(0.1), 1e-4)[0]
+
+
+@measured
+def clipped_probabilities():
+    labels, logits = tf.constant([[1.0, 0.0]]), tf.constant([[0.0, 30.0]])
+    return value(keras.losses.categorical_crossentropy(labels, tf.nn.softmax(logits)))[0]
+
+
+@measured
+def bert_adam():
+    gradient = tf.constant(1.0)
+    return value(0.1 * (1 - 0.9) * gradient / (tf.sqrt((1 - 0.999) * gradient**2) + 1e-6))
+
+
+@measured
+def empty_strings():
+    ids = tf.feature_column.categorical_column_with_hash_bucket("job", 5)
+    column = tf.feature_column.embedding_column(ids, 1, initializer=tf.ones_initializer())
+    return value(tf.feature_column.input_layer({"job": [""]}, [column]))[0, 0]
 
 
 def measure(function):

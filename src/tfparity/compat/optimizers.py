@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfparity.compat.slot_optimizer import LearningRate, Scalars, SlotOptimizer
+from tfparity.compat.slot_optimizer import LearningRate, Scalars, SlotOptimizer, decayed
 
 
 @keras.saving.register_keras_serializable("tfparity")
@@ -102,8 +102,8 @@ class RMSProp(SlotOptimizer):
         self, rows: list[tf.Tensor], gradient: tf.Tensor, scalars: Scalars
     ) -> list[tf.Tensor]:
         weight, square, *means, step = rows
-        square = _decayed(square, tf.square(gradient), scalars["rho"])
-        means = [_decayed(mean, gradient, scalars["rho"]) for mean in means]
+        square = decayed(square, tf.square(gradient), scalars["rho"])
+        means = [decayed(mean, gradient, scalars["rho"]) for mean in means]
         variance = square - tf.square(means[0]) if self.centered else square
         scaled = scalars["lr"] * gradient * tf.math.rsqrt(variance + scalars["epsilon"])
         step = scalars["momentum"] * step + scaled
@@ -194,9 +194,9 @@ class Adadelta(SlotOptimizer):
     ) -> list[tf.Tensor]:
         weight, square, step_square = rows
         rho, epsilon = scalars["rho"], scalars["epsilon"]
-        square = _decayed(square, tf.square(gradient), rho)
+        square = decayed(square, tf.square(gradient), rho)
         step = tf.sqrt(step_square + epsilon) * tf.math.rsqrt(square + epsilon) * gradient
-        return [weight - scalars["lr"] * step, square, _decayed(step_square, tf.square(step), rho)]
+        return [weight - scalars["lr"] * step, square, decayed(step_square, tf.square(step), rho)]
 
 
 @keras.saving.register_keras_serializable("tfparity")
@@ -270,7 +270,3 @@ class Ftrl(SlotOptimizer):
         quadratic = squares**power / rate + 2 * scalars["l2"]
         weight = tf.where(tf.abs(linear) <= l1, 0 * l1, (l1 * tf.sign(linear) - linear) / quadratic)
         return [weight, squares, linear]
-
-
-def _decayed(average: tf.Tensor, value: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
-    return rho * average + (1 - rho) * value

@@ -111,6 +111,34 @@ class SlotOptimizer(keras.optimizers.Optimizer):
         return {**super().get_config(), **{name: getattr(self, name) for name in self.settings}}
 
 
+class PlainOptimizer(SlotOptimizer):
+    """An optimizer that was written in plain ops, which make a sparse gradient dense."""
+
+    slot_names: tuple[str, ...]
+
+    def slot_starts(self) -> list[float]:
+        return [0.0] * len(self.slot_names)
+
+    def _slot_names(self) -> list[str]:
+        return list(self.slot_names)
+
+    def update_step(
+        self, gradient: Any, variable: tf.Variable, scalars_by_dtype: dict[str, Scalars]
+    ) -> None:
+        state = [variable, *(slot.value for slot in self.slots(variable).values())]
+        updated = self.updated_rows(
+            [tf.convert_to_tensor(each) for each in state],
+            tf.cast(tf.convert_to_tensor(gradient), variable.dtype),
+            scalars_by_dtype[variable.dtype.name],
+        )
+        for each, value in zip(state, updated, strict=True):
+            each.assign(value)
+
+
+def decayed(average: tf.Tensor, value: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
+    return rho * average + (1 - rho) * value
+
+
 def _filled_with(value: float) -> Callable[..., tf.Tensor]:
     """Keras's `Constant` initializer, without its rounding to float32."""
     return lambda shape, dtype: tf.fill(shape, tf.constant(value, dtype))

@@ -227,3 +227,12 @@ def masks_under_xla(fix):
     dropout = (compat if fix else layers).Dropout(0.5, seed=1)
     compiled = tf.function(lambda x: dropout(x, training=True), jit_compile=True)
     return np.sum(compiled(tf.ones([100])) == 0)
+
+
+@experiment
+def empty_strings(fix):
+    job = tf.constant([""])
+    if fix:
+        column = compat.EmbeddingColumn(compat.HashColumn(5), 1, embeddings_initializer="ones")
+        return column(job)[0, 0]
+    return keras.layers.Embedding(5, 1, "ones")(keras.layers.Hashing(5)(job))[0, 0]

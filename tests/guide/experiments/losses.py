@@ -83,3 +83,9 @@ def compiled_metrics(fix):
         model.compiled_loss(y, predictions)
         model.compiled_metrics.update_state(y, predictions)
     return {metric.name: metric.result() for metric in model.metrics}["loss"]
+
+
+@experiment
+def clipped_probabilities(fix):
+    loss = compat.clipped_categorical_crossentropy if fix else keras.losses.categorical_crossentropy
+    return loss(tf.constant([[1.0, 0.0]]), keras.activations.softmax(tf.constant([[0.0, 30.0]])))[0]

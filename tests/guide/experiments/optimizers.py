@@ -1,3 +1,5 @@
+import warnings
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -120,3 +122,26 @@ def weight_averaging(fix):
 def float64_settings(fix):
     rate = optimizers.schedules.ExponentialDecay(np.float64(0.1) if fix else 0.1, 10, 0.5)
     return float(rate(0)) - 0.1
+
+
+@experiment
+def unordered_reads(fix):
+    optimizer = compat.Keras2Adam(0.1)
+    optimizer.iterations.assign(0 if fix else 1)
+    return steps(optimizer, 1.0)[0]
+
+
+@experiment
+def bert_adam(fix):
+    return steps((compat.AdamWeightDecay if fix else optimizers.AdamW)(0.1), 1.0)[0]
+
+
+@experiment
+def optimizer_decay(fix):
+    with warnings.catch_warnings(action="ignore"):
+        return steps((compat.Keras2SGD if fix else optimizers.SGD)(1.0, decay=0.5), 1.0, 3)[2]
+
+
+@experiment
+def rmsprop_epsilon(fix):
+    return steps((compat.Keras2RMSprop if fix else optimizers.RMSprop)(0.1), 1e-4)[0]
