@@ -1,18 +1,18 @@
 """What TF1's optimizers share: named slots, float32 settings, and sparse gradients."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-LearningRate: TypeAlias = (
+type LearningRate = (
     float | keras.optimizers.schedules.LearningRateSchedule | Callable[[], tf.Tensor]
 )
 
 # The scalars of one step, under the names that the fused kernel gives its arguments.
-Scalars: TypeAlias = dict[str, tf.Tensor]
+type Scalars = dict[str, tf.Tensor]
 
 
 class SlotOptimizer(keras.optimizers.Optimizer):
