@@ -82,9 +82,9 @@ def _shape(images: Images, request: Request) -> Shape:
             f"--image-size {size} is outside the limits of 1 to {limits.MOST_INPUT_PIXELS:,} pixels"
         )
     shortest = limits.SHORTEST_CONVOLVED_SIDE
-    if request.pair.convolutional and min(height, width) < shortest:
+    if request.recipe.convolutional and min(height, width) < shortest:
         raise InputError(
-            f"images of {size} are too small for the convolutions of {request.pair.name}, which "
+            f"images of {size} are too small for the convolutions of {request.recipe.name}, which "
             f"need {shortest}x{shortest}. Pass --image-size {shortest} or more"
         )
     return height, width, int(shapes[:, 2].max())

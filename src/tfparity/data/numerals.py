@@ -44,7 +44,7 @@ class Numerals:
     missing: Array
 
     @classmethod
-    def of(cls, column: Column) -> "Numerals":
+    def of(cls, column: Column) -> Numerals:
         readings = {mark: notation.read(column.values) for mark, notation in NOTATIONS.items()}
         return cls(column, readings, np.array([v.lower() in MISSING_NUMBER for v in column.values]))
 

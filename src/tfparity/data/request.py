@@ -6,10 +6,10 @@ from pathlib import Path
 from tfparity.data.data_sets import DataSet
 from tfparity.data.examples import Array
 from tfparity.data.options import TEST_SHARE, CsvFormat, DataOptions, flag
+from tfparity.data.recipe import Recipe
 from tfparity.data.splits import Split, split_rows
 from tfparity.data.wording import Note
 from tfparity.errors import InputError
-from tfparity.pairs.catalogue import Pair
 
 CSV_OPTIONS = ("column_names", "delimiter", "decimal", "encoding")
 TABLE_OPTIONS = (*CSV_OPTIONS, "label", "columns", "ignore", "categories")
@@ -17,7 +17,7 @@ TABLE_OPTIONS = (*CSV_OPTIONS, "label", "columns", "ignore", "categories")
 
 @dataclass(frozen=True)
 class Request:
-    pair: Pair
+    recipe: Recipe
     path: Path
     options: DataOptions
     data_set: DataSet | None  # if `path` holds a known one
@@ -55,12 +55,12 @@ def check_format(form: CsvFormat) -> None:
         raise InputError(f"--encoding {form.encoding} is not a known text encoding") from None
 
 
-def check_options(pair: Pair, options: CsvFormat) -> None:
+def check_options(recipe: Recipe, options: CsvFormat) -> None:
     """An option that cannot apply is refused, never ignored."""
-    for name in ["image_size"] if pair.table else TABLE_OPTIONS:
+    for name in ["image_size"] if recipe.table else TABLE_OPTIONS:
         if getattr(options, name, None) is not None:
-            takes = "a table" if pair.table else "images"
-            raise InputError(f"{flag(name)} does not apply to {pair.name}, which takes {takes}")
+            takes = "a table" if recipe.table else "images"
+            raise InputError(f"{flag(name)} does not apply to {recipe.name}, which takes {takes}")
     check_format(options)
     if (share := getattr(options, "test_share", None)) is not None and not 0 < share < 1:
         raise InputError(f"--test-share must lie between 0 and 1, not {share}")

@@ -16,7 +16,7 @@ from tfparity.errors import InputError
 
 def load_table(request: Request, schema: TableSchema | None) -> Parts:
     options, note = request.options, request.note
-    label = schema.label if schema else options.label or DATA_SETS[request.pair.data_set].label
+    label = schema.label if schema else options.label or DATA_SETS[request.recipe.data_set].label
     path, test_path = request.path, request.test_path
     if (path / "train.csv").exists() and (
         path / "eval.csv"

@@ -13,12 +13,12 @@ from tfparity.data.wording import Note
 from tfparity.errors import InputError
 from tfparity.pairs.catalogue import find_pair
 from tfparity.pairs.side import Api, open_side
-from tfparity.reports.plots import draw_plots
 from tfparity.runs import folder as run_folder
 from tfparity.runs.checkpoints import Checkpoint, Progress, read_best, read_checkpoint
 from tfparity.runs.epochs import Loop, planned_steps
 from tfparity.runs.folder import LAST, METRICS, MODEL, PLOTS, SETTINGS, Settings
 from tfparity.runs.planning import Wishes, plan_new, plan_resumed
+from tfparity.runs.plots import draw_plots
 from tfparity.runs.scoring import Evaluation, check_api, restore, score
 from tfparity.runs.watcher import Watcher, collect_notes
 from tfparity.runs.writing import replacing, write_json, write_model

@@ -27,7 +27,7 @@ STYLE = {"text.parse_math": False, "font.size": 9, "figure.dpi": 100}
 
 def draw_plots(
     data: Data, probabilities: Array, history: list[dict[str, Any]], reported_epoch: int
-) -> Iterator["Figure"]:
+) -> Iterator[Figure]:
     """Samples, curves, predictions and confusion. Save each before asking for the next."""
     import matplotlib.style
 
@@ -52,7 +52,7 @@ def caption(text: str, length: int = 14) -> str:
     return shortened(printable(text).replace("\n", " "), length)
 
 
-def _figure(width: float, height: float, title: str) -> "Figure":
+def _figure(width: float, height: float, title: str) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure((width, height))
@@ -67,7 +67,7 @@ def _some_of_each(labels: Array, count: int) -> Array:
     return np.array([r[turn] for turn in range(count) for r in firsts if turn < len(r)][:count])
 
 
-def grid(title: str, examples: Examples, texts: Sequence[str], colours: Sequence[str]) -> "Figure":
+def grid(title: str, examples: Examples, texts: Sequence[str], colours: Sequence[str]) -> Figure:
     images = np.asarray(scaled(examples.inputs))
     lines, top = math.ceil(len(images) / GRID_COLUMNS), 44
     width, height = GRID_COLUMNS * (TILE + GAP) + GAP, lines * (TILE + CAPTION) + top
@@ -97,7 +97,7 @@ def _tile(image: Array) -> Array:
     return fitted(image, (max(1, int(height * zoom)), max(1, int(width * zoom)), 3))
 
 
-def image_predictions(test: Examples, probabilities: Array, classes: list[str]) -> "Figure":
+def image_predictions(test: Examples, probabilities: Array, classes: list[str]) -> Figure:
     rows = _some_of_each(test.labels, GRID_COLUMNS * GRID_ROWS)
     texts, colours = [], []
     for label, chances in zip(test.labels[rows], probabilities[rows], strict=True):
@@ -108,7 +108,7 @@ def image_predictions(test: Examples, probabilities: Array, classes: list[str]) 
     return grid("Predictions on test images", test.take(rows), texts, colours)
 
 
-def table_samples(examples: Examples, schema: TableSchema) -> "Figure":
+def table_samples(examples: Examples, schema: TableSchema) -> Figure:
     def text(value: object) -> str:
         if isinstance(value, float):
             return "?" if math.isnan(value) else f"{value:g}"
@@ -135,7 +135,7 @@ def table_samples(examples: Examples, schema: TableSchema) -> "Figure":
     return figure
 
 
-def curves(history: list[dict[str, Any]], reported_epoch: int) -> "Figure":
+def curves(history: list[dict[str, Any]], reported_epoch: int) -> Figure:
     figure = _figure(9, 3.8, "Training curves")
     epochs = [record["epoch"] for record in history]
     layout = {"left": 0.08, "right": 0.98, "bottom": 0.13, "wspace": 0.22}
@@ -153,7 +153,7 @@ def curves(history: list[dict[str, Any]], reported_epoch: int) -> "Figure":
     return figure
 
 
-def confidence(probabilities: Array, labels: Array) -> "Figure":
+def confidence(probabilities: Array, labels: Array) -> Figure:
     figure = _figure(6.4, 4, "Predictions on test rows")
     axes = figure.subplots(gridspec_kw={"bottom": 0.13})
     right, chances = probabilities.argmax(axis=1) == labels, probabilities.max(axis=1)
@@ -168,7 +168,7 @@ def confidence(probabilities: Array, labels: Array) -> "Figure":
     return figure
 
 
-def confusion(labels: Array, predicted: Array, classes: list[str]) -> "Figure":
+def confusion(labels: Array, predicted: Array, classes: list[str]) -> Figure:
     wrong = labels != predicted
     errors = np.bincount(np.append(labels[wrong], predicted[wrong]), minlength=len(classes))
     shown = np.sort(np.argsort(-errors, kind="stable")[:MOST_CONFUSED])
