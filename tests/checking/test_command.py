@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from tests.corpus.cases import ARCHITECTURES
-from tfparity.checking.report import Finding, LayerResult, PairedWeight, Report, StepResult
+from tfparity.checking.report import Finding, LayerResult, PairedWeight, Report
+from tfparity.checking.verdict import StepResult
 from tfparity.cli.main import main
 from tfparity.reports.check import check_view
 from tfparity.reports.check_plot import plot_errors

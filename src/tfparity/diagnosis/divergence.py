@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.activations import Expected, Matching, informative
 from tfparity.checking.trials.batches import Batch
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node, node_name
@@ -42,10 +42,10 @@ class Frontier:
 class Divergence:
     """What the forward rules get to look at."""
 
-    def __init__(self, sides: Sides, matching: Matching) -> None:
-        self.sides, self.matching = sides, matching
+    def __init__(self, rig: Rig, matching: Matching) -> None:
+        self.rig, self.matching = rig, matching
         self.expected, self.trace, self.result = matching.expected, matching.trace, matching.result
-        self.training = self.expected.training or sides.forward_in_training
+        self.training = self.expected.training
         self.port = self._port_frontier()
         self.tf1 = self._tf1_frontier()
 
@@ -96,13 +96,13 @@ class Divergence:
         sound = flow.upstream(self.matching.reached)
         self.unexplained = {name for name in expected.values if node_name(name) not in sound}
         before = [twin for name in self.port.before for twin in twins[name]]
-        unsound = expected.live - sound - set(map(node_name, self.sides.ends.inputs))
+        unsound = expected.live - sound - set(map(node_name, self.rig.old.ends.inputs))
 
         def on(node: Node) -> list[Node]:
             is_product = node.op in PRODUCTS and node.name in unsound
             return [] if is_product else [n for n in flow.children(node) if n.name in unsound]
 
-        reached = flow.walk(before or self.sides.ends.inputs, on)
+        reached = flow.walk(before or self.rig.old.ends.inputs, on)
         ops = flow.in_order(node.name for node in reached if node.name in unsound)[: 4 * NEARBY]
         after = [
             n.output
@@ -139,8 +139,8 @@ class Divergence:
         return next(iter(self.expected.twins_in_any_layout(array, self.unexplained)), None)
 
 
-def locate(sides: Sides, trace: Trace, batch: Batch, state: State, *, training: bool) -> Divergence:
-    expected = Expected(sides, batch, state, training=training)
-    result = sides.run_port(trace, batch, state)
-    sides.load(state)  # rules call layers again
-    return Divergence(sides, Matching(expected, trace, result))
+def locate(rig: Rig, trace: Trace, batch: Batch, state: State, *, training: bool) -> Divergence:
+    expected = Expected(rig, batch, state, training=training)
+    result = rig.run_port(trace, batch, state)
+    rig.load(state)  # rules call layers again
+    return Divergence(rig, Matching(expected, trace, result))

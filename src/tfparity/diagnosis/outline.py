@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfparity.checking.report import Finding, LayerResult, PairedWeight
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.activations import Matching
 from tfparity.graph.flow import Array, node_name
 from tfparity.ports.port import Port
@@ -28,12 +28,12 @@ def layer_rows(port: Port, links: list[Link], order: dict[int, int]) -> dict[int
     return rows
 
 
-def outline(sides: Sides, matching: Matching, finding: Finding | None) -> list[LayerResult]:
+def outline(rig: Rig, matching: Matching, finding: Finding | None) -> list[LayerResult]:
     """The rows as `matching` has them. `finding` is given the error of the layer that it blames."""
     order: dict[int, int] = {}
     for call in matching.trace.calls:
         order.setdefault(id(call.layer), len(order))
-    rows = layer_rows(sides.port, sides.links, order)
+    rows = layer_rows(rig.port.code, rig.setup.links, order)
     for call in matching.trace.calls:
         row = rows[id(call.layer)]
         outputs = [name for name in call.outputs if name in matching.result.tensors]

@@ -1,17 +1,15 @@
 """Turn the failing steps of training into findings, the root cause first."""
 
 from tfparity.checking.ledger.specials import with_special
-from tfparity.checking.report import Finding, Stage
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
+from tfparity.checking.verdict import Coverage, Stage
 from tfparity.diagnosis import rules
 from tfparity.diagnosis.divergence import Divergence, locate
-from tfparity.diagnosis.rules.evidence import Evidence
-from tfparity.diagnosis.rules.state import needless_averages
-from tfparity.diagnosis.rules.update import unseen_setting
 
 
-def explain_training(evidence: Evidence) -> None:
-    report = evidence.sides.report
+def explain_training(evidence: Evidence, report: Coverage) -> list[Finding]:
     # Each of these stages feeds the next, so only the first to differ is a finding.
     first = None
     if step := evidence.first_failure("forward") or evidence.first_failure("loss"):
@@ -20,9 +18,8 @@ def explain_training(evidence: Evidence) -> None:
         first = rules.explain("gradients", evidence, step)
     findings = [first] if first else []
 
-    if evidence.sides.training is None:
-        report.findings += findings
-        return
+    if evidence.rig.old.training is None:
+        return findings
     if step and step.rows:
         report.skip(["update"], "the gradients differ, and sparse ones cannot be shared", owed=True)
     elif update := _explain_update(evidence):
@@ -31,14 +28,14 @@ def explain_training(evidence: Evidence) -> None:
     statistics_follow = first is not None and first.stage == "forward"
     if (step := evidence.first_failure("state")) and not statistics_follow:
         findings.append(rules.explain("state", evidence, step))
-    report.findings += [*findings, *needless_averages(evidence)]
+    return findings
 
 
 def _explain_values(evidence: Evidence, step: Step) -> Finding:
     stage: Stage = "forward" if step.failing("forward") else "loss"
     measure = step.measures[stage][step.failing(stage)[0]]
     trace = evidence.stepper.trace
-    divergence = locate(evidence.sides, trace, step.batch, step.state, training=True)
+    divergence = locate(evidence.rig, trace, step.batch, step.state, training=True)
     if stage == "forward" or (not evidence.stepper.outputs and _is_in_network(divergence)):
         finding, _ = rules.explain_forward(divergence)
         finding.cause = f"in training, {finding.cause}"
@@ -64,4 +61,4 @@ def _explain_update(evidence: Evidence) -> Finding | None:
     step = evidence.first_failure("update")
     if step is None and evidence.optimizers.schedule.mismatch is not None:
         step = evidence.steps[0][1]
-    return rules.explain("update", evidence, step) if step else unseen_setting(evidence)
+    return rules.explain("update", evidence, step) if step else None

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from unittest import mock
 
 import keras
@@ -58,11 +59,13 @@ class Trace:
         self.flow = Flow(self._graph.as_graph_def())
         self.outputs = list(self.returned)  # what is compared
 
-    def stop_before_heads(self, indices: Iterable[int]) -> None:
-        """Compare these outputs before their final softmax or sigmoid."""
+    def before_heads(self, indices: Iterable[int]) -> Self:
+        """The same graph, with these outputs compared before their final softmax or sigmoid."""
+        shortened = copy(self)
+        shortened.outputs = list(self.returned)
         for i in indices:
-            head = self.flow.origin(self.returned[i], COPIES | RESHAPES)
-            self.outputs[i] = head.inputs[0]
+            shortened.outputs[i] = self.flow.origin(self.returned[i], COPIES | RESHAPES).inputs[0]
+        return shortened
 
     def _trace(self, examples: list[Array], *, any_rows: bool) -> None:
         self.any_rows = any_rows

@@ -10,7 +10,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tfparity.checking.report import STAGES, Finding, Report, Stage, StepResult
+from tfparity.checking.report import Finding, Report
+from tfparity.checking.verdict import STAGES, Stage, StepResult
 from tfparity.reports.check_tree import layer_tree
 from tfparity.reports.check_tree import text as text
 

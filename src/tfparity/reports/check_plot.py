@@ -7,7 +7,8 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from tfparity.checking.report import STAGES, Report
+from tfparity.checking.report import Report
+from tfparity.checking.verdict import STAGES
 from tfparity.text import printable
 
 LOWEST, HIGHEST = 1e-10, 1e2  # an exact match and another shape are drawn at the edges

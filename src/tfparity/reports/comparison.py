@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tfparity.checking.report import Stage
+from tfparity.checking.verdict import Stage
 from tfparity.pairs.comparison import LOCKSTEP_STEPS, Comparison
 from tfparity.reports.check import check_view
 from tfparity.text import printable

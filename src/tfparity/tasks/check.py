@@ -2,20 +2,31 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import replace
+from dataclasses import fields
 from typing import Any
 
 import tensorflow as tf
 
 from tfparity.checking.options import Options
 from tfparity.checking.report import Report
-from tfparity.checking.sides import Sides
-from tfparity.checking.stages.forward import check_forward
+from tfparity.checking.rig import Rig
+from tfparity.checking.setup.binding import open_rig
+from tfparity.checking.setup.settling import settle
+from tfparity.checking.stages.forward import Unpaired, check_forward
 from tfparity.checking.stages.lockstep import check_training
 from tfparity.checking.stages.optimizers import Optimizers
+from tfparity.checking.trials.inference import OutputsDiffer, compare_outputs
+from tfparity.checking.verdict import Coverage, Verdict
+from tfparity.diagnosis.explain import explain
+from tfparity.diagnosis.forward import explain_outputs
+from tfparity.diagnosis.outline import outline
 from tfparity.errors import InputError
 from tfparity.graph.original import Original
 from tfparity.ports.tracing import as_written
 from tfparity.sources.files import read_model
+
+REPAIRS = 3  # how many confirmed faults are mended in turn, to see what lies behind them
 
 
 def check(tf1_model: Any, port: Any, **options: Any) -> Report:
@@ -25,8 +36,8 @@ def check(tf1_model: Any, port: Any, **options: Any) -> Report:
     `port` is a Keras model, a function that returns one, or "file.py:function". For `options`
     see `tfparity.checking.options.Options`. Raises `InputError` if no comparison can be made.
     """
-    with compared(read_model(tf1_model), port, Options(**options)) as (sides, _):
-        return sides.report
+    with compared(read_model(tf1_model), port, Options(**options)) as (report, _, _):
+        return report
 
 
 def assert_equivalent(tf1_model: Any, port: Any, **options: Any) -> Report:
@@ -41,7 +52,7 @@ def assert_equivalent(tf1_model: Any, port: Any, **options: Any) -> Report:
 @contextmanager
 def compared(
     model: Original, port: Any, options: Options
-) -> Iterator[tuple[Sides, Optimizers | None]]:
+) -> Iterator[tuple[Report, Rig, Optimizers | None]]:
     """Both sides after a check. On leaving, the port gets its own state back."""
     if model.graph_def is None:
         raise InputError(
@@ -54,10 +65,45 @@ def compared(
     with ExitStack() as undo:
         undo.enter_context(eagerly())
         undo.enter_context(as_written())
-        sides = Sides(model, port, options, undo)
-        sides.report.tf1_model = model.path
-        agrees = check_forward(sides)
-        yield sides, check_training(sides, forward_agrees=agrees)
+        verdict = Verdict()
+        rig, matching = settle(open_rig(model, port, options, undo, verdict), verdict)
+        report = Report(tf1_model=model.path, layers=outline(rig, matching, None))
+        del matching  # it holds every activation of both sides
+        agrees = check_forward(rig, verdict)
+        if repaired := _explain_outputs(verdict, report):
+            rig, agrees = repaired, True
+        optimizers = check_training(rig, verdict, forward_agrees=agrees)
+        verdict.accept(options.accept)
+        for mismatch in verdict.mismatches:
+            if not isinstance(mismatch, OutputsDiffer):
+                report.findings += explain(mismatch, verdict)
+        assert report.findings or not verdict.mismatches
+        yield (
+            replace(report, **{f.name: getattr(verdict, f.name) for f in fields(Coverage)}),
+            rig,
+            optimizers,
+        )
+
+
+def _explain_outputs(verdict: Verdict, report: Report) -> Rig | None:
+    """Name the cause, and mend it if that is possible. Gives a rig whose outputs then agree."""
+    failure = next((m for m in verdict.mismatches if isinstance(m, OutputsDiffer)), None)
+    unpaired = any(isinstance(mismatch, Unpaired) for mismatch in verdict.mismatches)
+    for repairs in range(REPAIRS + 1):
+        if failure is None:
+            break
+        explanation = explain_outputs(failure, unpaired=unpaired)
+        report.layers = report.layers if repairs else explanation.layers
+        report.findings += filter(None, [explanation.finding])
+        if explanation.repair is None or repairs == REPAIRS:
+            break
+        failure.rig.port.undo.enter_context(explanation.repair)
+        failure.rig.port.drop_traces()
+        rig = failure.rig.using()
+        if (failure := compare_outputs(rig).failure) is None:
+            verdict.checked["forward"] += "; from here on with the fixes applied"
+            return rig
+    return None
 
 
 def eagerly() -> Any:

@@ -54,20 +54,19 @@ def _convert_by_map(
 def _convert_checked(
     model: Original, port: Any, options: Options, destination: Destination
 ) -> Report:
-    with compared(model, port, options) as (sides, optimizers):
-        report = sides.report
+    with compared(model, port, options) as (report, rig, optimizers):
         if not report.equivalent:
             return report
-        sides.forget(trained=True)
-        sides.load(sides.state)
+        rig.port.forget(trained=True)
+        rig.load(rig.old.state)
         if optimizers and optimizers.training:
-            optimizers.resume(sides.state)
+            optimizers.resume(rig.old.state)
             report.carried = f"slots and step count {optimizers.count} ({optimizers.count_basis})"
-        inputs = [tf.constant(x) for x in sides.signature.select(sides.batch(0).inputs)]
+        inputs = [tf.constant(x) for x in rig.setup.signature.select(rig.batch(0).inputs)]
 
         def predict(keras_model: Any) -> Any:
-            return sides.signature.call(keras_model, inputs, training=False)
+            return rig.setup.signature.call(keras_model, inputs, training=False)
 
-        report.loading = destination.write(sides.port.model, None if sides.trace.draws else predict)
+        report.loading = destination.write(rig.port.model, None if rig.trace.draws else predict)
         report.written = str(destination.path)
         return report

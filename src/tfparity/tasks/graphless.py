@@ -9,8 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from tfparity.checking.options import Options
-from tfparity.checking.report import STAGES, Finding, Report
-from tfparity.checking.sides import averaged, keep
+from tfparity.checking.port_runner import keep
+from tfparity.checking.report import Finding, Report
+from tfparity.checking.setup.old import averaged
+from tfparity.checking.verdict import STAGES
 from tfparity.diagnosis.outline import layer_rows
 from tfparity.errors import InputError
 from tfparity.graph.original import Original

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import prod
+from typing import Any
 
 from tfparity.graph.flow import Flow
 from tfparity.graph.weights import Weight
@@ -24,6 +25,9 @@ class Choices:
 
 @dataclass
 class Pairing:
+    ported: Sequence[Weight] = ()  # the port's weights, in the order of `model.weights`
+    cells: Mapping[int, Cell] = field(default_factory=dict)  # by the index of the kernel
+    choices: Choices = field(default_factory=Choices)
     links: dict[int, Link] = field(default_factory=dict)
     # Where the graph leaves doubt: TF1 weights that stand in the same place, and other layouts.
     rivals: dict[int, list[str]] = field(default_factory=dict)
@@ -44,18 +48,19 @@ def _distance(a: frozenset[str] | set[str], b: frozenset[str] | set[str]) -> flo
 
 
 class Pairer:
-    """`ported` are in the order of `model.weights`, and each one's name is its index."""
+    """`ported` describes the port's `variables`, and each one's name is its index."""
 
     def __init__(
         self,
         flow: Flow,
         originals: list[Weight],
         ported: list[Weight],
-        paths: list[str],
+        variables: Sequence[Any],
         cells: list[Cell],
         fixed: Sequence[Link],
     ) -> None:
-        self.flow, self.originals, self.ported, self.paths = flow, originals, ported, paths
+        self.flow, self.originals, self.ported = flow, originals, ported
+        self.variables = variables
         self.fixed = fixed
         shapes = {weight.shape for weight in originals}
         self.cells = {cell.kernel: cell for cell in cells if cell.tf1_shapes[0] in shapes}
@@ -64,11 +69,12 @@ class Pairer:
             self.by_size[prod(weight.shape)].append(weight)
 
     def pair(self, input_order: Sequence[int], choices: Choices) -> Pairing:
-        self.result, self.choices = Pairing(), choices
+        self.result, self.choices = Pairing(self.ported, self.cells, choices), choices
         self.taken: set[str] = set()
         self.known = {f"input {i}": {f"input {j}"} for i, j in enumerate(input_order)}
         self._add(self.fixed)
-        in_flow_order = sorted(self.ported, key=lambda weight: weight.position)
+        floats = [w for w in self.ported if "float" in self.variables[int(w.name)].dtype]
+        in_flow_order = sorted(floats, key=lambda weight: weight.position)
         # Kernels first, from the input on: every other weight is placed by the kernel before it.
         self._pair_kernels(in_flow_order)
         self._pair_others(in_flow_order)
@@ -135,7 +141,9 @@ class Pairer:
         ours, theirs = original.landmarks, weight.landmarks
         cost = self._cost(weight, original) + 0.3 * len((ours - theirs) + (theirs - ours))
         cost += 0.5 * (weight.children != original.children)
-        cost += 0.2 * _distance(_words(self.paths[int(weight.name)]), _words(original.name))
+        cost += 0.2 * _distance(
+            _words(self.variables[int(weight.name)].path), _words(original.name)
+        )
         return cost + 0.05 * min(abs(weight.depth - original.depth), 20)
 
     def _choose(self, weight: Weight, candidates: list[Weight]) -> Weight | None:

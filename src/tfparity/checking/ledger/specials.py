@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfparity.checking.report import Finding, Stage
-from tfparity.checking.sides import Sides
+from tfparity.checking.report import Finding
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.batches import Batch
+from tfparity.checking.verdict import Stage
 from tfparity.graph.flow import Array
 from tfparity.graph.inputs import InputSpec, readers_of
 from tfparity.graph.runner import GraphRunner
@@ -19,22 +20,22 @@ ORDERINGS = ("Less", "LessEqual", "Greater", "GreaterEqual")
 MOST_VALUES = 4  # for each tensor
 
 
-def special_inputs(sides: Sides) -> Iterator[Batch]:
-    for i, source in enumerate(sides.sources):
-        for value in _tested_values(sides.runner, source):
-            batch = sides.batch(0)
+def special_inputs(rig: Rig) -> Iterator[Batch]:
+    for i, source in enumerate(rig.setup.generator.inputs):
+        for value in _tested_values(rig.old.runner, source):
+            batch = rig.batch(0)
             batch.inputs[i] = _sprinkled(batch.inputs[i], value)
             yield replace(batch, special=f"{value:g} in {source.tensor}")
-        if source.kind == "values" and len(source.shape or ()) == 3 and sides.data is None:
-            batch = sides.batch(0)  # a model may take the length of a row from its zeros
+        if source.kind == "values" and len(source.shape or ()) == 3 and rig.setup.data is None:
+            batch = rig.batch(0)  # a model may take the length of a row from its zeros
             batch.inputs[i][-1, batch.inputs[i].shape[1] // 2 + 1 :] = 0
             yield replace(batch, special=f"steps of zeros in {source.tensor}")
 
 
-def special_labels(sides: Sides) -> Iterator[Batch]:
-    for i, source in enumerate(sides.generator.labels):
-        for value in _tested_values(sides.runner, source):
-            batch = sides.batch(0)
+def special_labels(rig: Rig) -> Iterator[Batch]:
+    for i, source in enumerate(rig.setup.generator.labels):
+        for value in _tested_values(rig.old.runner, source):
+            batch = rig.batch(0)
             batch.labels[i] = _sprinkled(batch.labels[i], value)
             yield replace(batch, special=f"{value:g} in {source.tensor}")
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.batches import Batch
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow
 from tfparity.graph.runner import State
@@ -19,20 +19,18 @@ from tfparity.measure import UNIT, norm
 SUMS = ("BiasAddGrad", "Sum", "FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 
 
-def summation_floors(
-    sides: Sides, indices: list[int], batch: Batch, state: State
-) -> dict[int, float]:
+def summation_floors(rig: Rig, indices: list[int], batch: Batch, state: State) -> dict[int, float]:
     """For those of these weights whose gradient in TF1 is such a sum, how much it rounds."""
-    assert sides.training is not None
-    flow, trained = sides.runner.flow, sides.training.variables
+    assert rig.old.training is not None
+    flow, trained = rig.old.runner.flow, rig.old.training.variables
     sums = [
         (index, total)
         for index in indices
-        for part in sides.pairing.links[index].parts
+        for part in rig.setup.pairing.links[index].parts
         for total in _sums_behind(flow, trained[part].gradient)
     ]
     fetches = sorted({tensor for _, total in sums for tensor in (total, flow[total].inputs[0])})
-    values = sides.run_tf1(fetches, batch, state, training=True) if sums else {}
+    values = rig.run_old(fetches, batch, state, training=True) if sums else {}
     floors: dict[int, float] = {}
     for index, total in sums:
         rounding = _rounding(values[total], values[flow[total].inputs[0]])

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tfparity.checking.report import Stage
 from tfparity.checking.stages.cancellation import summation_floors
 from tfparity.checking.stages.stepping import Step, Stepper
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.states import jitter
+from tfparity.checking.verdict import Stage
 from tfparity.graph.flow import Array
 from tfparity.graph.runner import State
 from tfparity.measure import (
@@ -44,7 +44,7 @@ def judged_step(
         return step
     saved = stepper.save()
     for attempt in range(1, ATTEMPTS):
-        nearby = jitter(state, stepper.sides.links, NUDGE, attempt)
+        nearby = jitter(state, stepper.rig.setup.links, NUDGE, attempt)
         if again := _measured_step(stepper, batch, nearby, scale, update=False):
             _accept_agreeing(step, again, doubted)
         del again, nearby
@@ -79,10 +79,10 @@ def _measured_step(
     hidden = abs(tf1.penalty - port.penalty)
     if hidden <= 100 * loss.slack:  # a larger difference is for the total to confirm
         step.measures["loss"][1] = Measure(hidden, abs(tf1.penalty), PENALTY * abs(tf1.penalty))
-    if stepper.sides.training:
-        _measure_weights(step, stepper.sides.links)
+    if stepper.rig.old.training:
+        _measure_weights(step, stepper.rig.setup.links)
     # Without a floor the limit is only stricter, so a large model that passes is spared the run.
-    if not stepper.sides.large or any(map(step.failing, NOISY)):
+    if not stepper.rig.old.large or any(map(step.failing, NOISY)):
         saved = stepper.save()
         _measure_noise(stepper, step)
         stepper.restore(saved)
@@ -136,9 +136,9 @@ def compare_changes(
 
 def _measure_noise(stepper: Stepper, step: Step) -> None:
     """Run both sides again with the weights moved by rounding, and see how far the results move."""
-    links, measures = stepper.sides.pairing.links, step.measures
+    links, measures = stepper.rig.setup.pairing.links, step.measures
     moved = jitter(step.state, links.values(), ROUNDING, step.batch.seed)
-    tf1, _ = stepper.run_tf1(step.batch, moved)
+    tf1, _ = stepper.run_old(step.batch, moved)
     port = stepper.run_port(step.batch, moved, step.scale)
     runs = step.tf1, tf1, step.port, port
     for i, measure in measures["forward"].items():
@@ -163,7 +163,7 @@ def _allow_for_sums(stepper: Stepper, step: Step) -> None:
         if not (measure.passes and measure.is_sharp("gradients"))
     ]
     if doubtful:
-        floors = summation_floors(stepper.sides, doubtful, step.batch, step.state)
+        floors = summation_floors(stepper.rig, doubtful, step.batch, step.state)
         for index, floor in floors.items():
             measures[index].floor += floor
             measures[index].vanishes = measures[index].size <= 10 * floor

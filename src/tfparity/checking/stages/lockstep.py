@@ -7,17 +7,17 @@ import numpy as np
 
 from tfparity.checking.ledger.specials import port_fails, special_labels
 from tfparity.checking.ledger.tally import Tally
-from tfparity.checking.report import STAGES, Stage
+from tfparity.checking.port_runner import keep
+from tfparity.checking.rig import Rig
 from tfparity.checking.setup.training import prepare_training
-from tfparity.checking.sides import Sides, keep
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.judging import NOISY, judged_step
 from tfparity.checking.stages.optimizers import Optimizers
+from tfparity.checking.stages.settings import crash_on_repeats, needless_averages, unseen_setting
 from tfparity.checking.stages.stepping import Step, Stepper
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.masks import share_masks
-from tfparity.diagnosis.rules.evidence import Evidence
-from tfparity.diagnosis.rules.sparse import crash_on_repeats
-from tfparity.diagnosis.training import explain_training
+from tfparity.checking.verdict import STAGES, Stage, Verdict
 from tfparity.errors import InputError
 from tfparity.graph.runner import State
 from tfparity.ports.port import PortError
@@ -35,89 +35,94 @@ class Run:
     steps: list[tuple[Batch, float]]  # each with a factor on its gradients
 
 
-def check_training(sides: Sides, *, forward_agrees: bool) -> Optimizers | None:
-    report = sides.report
-    if not sides.port.compiled:
-        report.skip(TRAINING_STAGES, "the port is not compiled with an optimizer", owed=False)
+def check_training(rig: Rig, verdict: Verdict, *, forward_agrees: bool) -> Optimizers | None:
+    if not rig.port.code.compiled:
+        verdict.skip(TRAINING_STAGES, "the port is not compiled with an optimizer", owed=False)
         return None
-    if sides.loss is None and not sides.trainings and not sides.runner.model.trains:
-        report.skip(TRAINING_STAGES, "the TF1 model has no train op", owed=False)
+    if rig.old.loss is None and not rig.old.trainings and not rig.old.runner.model.trains:
+        verdict.skip(TRAINING_STAGES, "the TF1 model has no train op", owed=False)
         return None
     if not forward_agrees:
-        reason = "the models differ before it" if report.findings else "as for forward"
-        report.skip(TRAINING_STAGES, reason, owed=True)
+        reason = "the models differ before it" if verdict.mismatches else "as for forward"
+        verdict.skip(TRAINING_STAGES, reason, owed=True)
         return None
 
-    trace, tally = None, Tally(report)
+    trace, tally = None, Tally(verdict)
     try:
-        trace = prepare_training(sides)
-        stepper = Stepper(sides, trace)
-        keep(sides.undo, stepper.variables)
-        optimizers = Optimizers(sides, stepper)
-        mask_findings = share_masks(sides, stepper)
+        rig, trace = prepare_training(rig, verdict)
+        stepper = Stepper(rig, trace)
+        keep(rig.port.undo, stepper.variables)
+        optimizers = Optimizers(rig, stepper, verdict)
+        mask_findings = share_masks(rig, stepper)
         steps = list(_steps(optimizers, tally))
     except InputError as error:
-        report.skip(TRAINING_STAGES, str(error), owed=True)
-        if trace and (finding := crash_on_repeats(sides, trace, error)):
-            report.findings.append(finding)
+        verdict.skip(TRAINING_STAGES, str(error), owed=True)
+        if trace and isinstance(error, PortError) and (finding := crash_on_repeats(rig, trace)):
+            verdict.mismatches.append(finding)
         return None
 
-    evidence = Evidence(sides, stepper, optimizers, steps)
-    _note_coverage(evidence)
-    explain_training(evidence)
-    if not report.findings:
-        report.findings += mask_findings
-    if not report.findings:
+    evidence = Evidence(rig, stepper, optimizers, steps)
+    _note_coverage(evidence, verdict)
+    off_schedule = optimizers.schedule.mismatch is not None
+    if off_schedule or any(map(evidence.first_failure, STAGES)):
+        verdict.mismatches.append(evidence)
+    if rig.old.training:
+        if not off_schedule and not evidence.first_failure("update"):
+            verdict.mismatches += filter(None, [unseen_setting(evidence)])
+        verdict.mismatches += needless_averages(evidence)
+    if not verdict.mismatches:
+        verdict.mismatches += mask_findings
+    if not verdict.mismatches:
         tally.withhold_if_blurred()
     return optimizers
 
 
-def _note_coverage(evidence: Evidence) -> None:
-    sides, checked = evidence.sides, evidence.sides.report.checked
+def _note_coverage(evidence: Evidence, verdict: Verdict) -> None:
+    rig, checked = evidence.rig, verdict.checked
     count, measures = f"{len(evidence.steps)} steps", evidence.steps[0][1].measures
     if evidence.stepper.outputs:
         checked["forward"] += f"; training, {count}"
     checked["loss"] = count
-    if sides.training is None:
-        owed = bool(sides.runner.model.trains or sides.trainings)
+    if rig.old.training is None:
+        owed = bool(rig.old.runner.model.trains or rig.old.trainings)
         reason = "found no train op that minimises this loss" if owed else "TF1 has no train op"
-        sides.report.skip(TRAINING_STAGES[1:], reason, owed=owed)
+        verdict.skip(TRAINING_STAGES[1:], reason, owed=owed)
         return
     runs = dict.fromkeys(name for name, _ in evidence.steps)
     checked["gradients"] = f"{len(measures['gradients'])} tensors, {count}"
     checked["update"] = f"{count}: {', '.join(runs)}"
     untrained = len(measures["state"])
     checked["state"] = f"{untrained} untrained weights, {count}" if untrained else "there is none"
-    if sides.shadows and not sides.port.model.optimizer.use_ema:
+    if rig.old.shadows and not rig.port.model.optimizer.use_ema:
         checked["state"] += "; not TF1's weight averages, which the port does not keep"
 
 
 def _runs(optimizers: Optimizers) -> Iterator[Run]:
     """Each run puts the port's optimizer in its state as it begins."""
-    sides = optimizers.sides
-    changed = sides.revealing_state()
+    rig = optimizers.rig
+    changed = rig.revealing_state
     # From zero, a moving variance shows exactly what one batch adds to it.
     zeroed = {
         part: np.zeros_like(changed[part])
-        for weight in sides.originals
+        for weight in rig.old.weights
         for part in weight.parts
         if weight.role in ("mean", "variance") and part in optimizers.stepper.statistics
     }
     # Tiny gradients reveal an epsilon, and huge ones clipping.
     steps = [("normal", 1e-4), ("outliers", 1e-2), ("uniform", 1.0), ("normal", 1e6)]
-    if sides.large:
+    if rig.old.large:
         steps = [("normal", 1e-4), ("uniform", 1.0), ("outliers", 1e6)]
-    batches = [(sides.batch(i, style), scale) for i, (style, scale) in enumerate(steps)]
+    batches = [(rig.batch(i, style), scale) for i, (style, scale) in enumerate(steps)]
     yield Run(FRESH, optimizers.start_fresh(changed | zeroed), batches)
 
-    count = sides.options.steps or (1 if sides.large else 3)
-    batches = [(sides.batch(len(steps) + i, "uniform"), 1.0) for i in range(count)]
-    yield Run(SAVED, optimizers.resume(sides.state), batches)
+    count = rig.options.steps or (1 if rig.old.large else 3)
+    batches = [(rig.batch(len(steps) + i, "uniform"), 1.0) for i in range(count)]
+    yield Run(SAVED, optimizers.resume(rig.old.state), batches)
 
-    if batches := [(batch, 1.0) for batch in special_labels(sides)]:
+    if batches := [(batch, 1.0) for batch in special_labels(rig)]:
         yield Run(FRESH, optimizers.start_fresh(changed), batches)
 
-    schedule, batches = optimizers.schedule, [(sides.batch(i), 1.0) for i in range(2)]
+    schedule, batches = optimizers.schedule, [(rig.batch(i), 1.0) for i in range(2)]
     if (change := schedule.steepest_change) is not None:
         yield Run(LATER, optimizers.start_fresh(changed, change), batches)
     for step in schedule.steps_to_take():
@@ -125,8 +130,8 @@ def _runs(optimizers: Optimizers) -> Iterator[Run]:
 
 
 def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
-    sides, stepper = optimizers.sides, optimizers.stepper
-    paired = [part for link in sides.links for part in link.parts]
+    rig, stepper = optimizers.rig, optimizers.stepper
+    paired = [part for link in rig.setup.links for part in link.parts]
     confirmed: set[Stage] = set()
     for run in _runs(optimizers):
         state, taken = run.state, 0
@@ -139,7 +144,7 @@ def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
                 if not batch.special:
                     raise
                 if isinstance(error, PortError) and not confirmed:
-                    sides.report.findings.append(port_fails("loss", batch, error))
+                    tally.verdict.mismatches.append(port_fails("loss", batch, error))
                     break
                 continue
             if step is None:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.stages.judging import compare_changes
 from tfparity.checking.stages.schedule import Schedule
 from tfparity.checking.stages.stepping import Step, Stepper
+from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph import training as tf1_training
 from tfparity.graph.flow import Array
@@ -19,24 +20,24 @@ from tfparity.weights.optimizer_state import SlotRule, rate_at
 
 
 class Optimizers:
-    def __init__(self, sides: Sides, stepper: Stepper) -> None:
-        self.sides, self.stepper, self.training = sides, stepper, sides.training
-        self.optimizer = sides.port.model.optimizer
-        self.slots = optimizer_state.keras_slots(self.optimizer, sides.weights)
+    def __init__(self, rig: Rig, stepper: Stepper, verdict: Verdict) -> None:
+        self.rig, self.stepper, self.training = rig, stepper, rig.old.training
+        self.optimizer = rig.port.model.optimizer
+        self.slots = optimizer_state.keras_slots(self.optimizer, rig.port.weights)
         self.rules: dict[int, list[SlotRule | None]] = {}
         self.settings: dict[str, float] = {}
         self.powers: dict[str, float] = {}
         self.counter: str | None = None
         self.count, self.count_basis, self.pace = 0, "", 1
         self.initial: State = {}
-        self.feeds = sides.tf1_feeds(sides.batch(0), training=True)
+        self.feeds = rig.feeds(rig.batch(0), training=True)
         self._reset_port()
         self.fresh = stepper.save()
         if self.training:
-            self._read_tf1(self.training)
+            self._read_old(self.training, verdict)
             self._learn_slots()
-        state_at = partial(self._at_step, sides.state)
-        self.schedule = Schedule(sides, self.feeds, self.counter, self.pace, state_at)
+        state_at = partial(self._at_step, rig.old.state)
+        self.schedule = Schedule(rig, self.feeds, self.counter, self.pace, state_at)
 
     def _reset_port(self) -> None:
         """A model that has trained no longer shows how its optimizer starts. A copy does."""
@@ -46,45 +47,46 @@ class Optimizers:
             for variable, fresh in zip(self.optimizer.variables, twin.variables, strict=True):
                 variable.assign(fresh)
 
-    def _read_tf1(self, training: tf1_training.Training) -> None:
-        sides, runner = self.sides, self.sides.runner
+    def _read_old(self, training: tf1_training.Training, verdict: Verdict) -> None:
+        rig, runner = self.rig, self.rig.old.runner
         self.tf1_slots = {name: each.slots for name, each in training.variables.items()}
         own = [*training.counters, *(slot for slots in self.tf1_slots.values() for slot in slots)]
         initial = runner.initial_values(own)
-        if missing := [name for name in own if name not in sides.state]:
+        if missing := [name for name in own if name not in rig.old.state]:
             if not initial.keys() >= set(missing):
                 raise InputError(f"the checkpoint has no value for {missing[0]}")
-            sides.state |= {name: initial[name] for name in missing}
-            sides.guess(f"the checkpoint lacks {missing[0]}: optimizer state starts afresh")
+            for state in (rig.old.state, rig.revealing_state):
+                state.update({name: initial[name] for name in missing})
+            verdict.guess(f"the checkpoint lacks {missing[0]}: optimizer state starts afresh")
         # A variable that no step changes, such as a rate that the script assigns, keeps its value.
         written = runner.written_when(training.targets)
         self.initial = {name: _compact(value) for name, value in initial.items() if name in written}
 
-        self.settings = tf1_training.read_settings(runner, training.main, self.feeds, sides.state)
+        self.settings = tf1_training.read_settings(runner, training.main, self.feeds, rig.old.state)
         self.powers = tf1_training.adam_powers(training, self.settings)
-        self.counter = tf1_training.global_step(training, sides.state)
+        self.counter = tf1_training.global_step(training, rig.old.state)
         runs = runner.flow.walk(training.targets, runner.flow.prerequisites)
         self.pace = sum(self.counter in runner.written_by(node) for node in runs)
-        step = int(sides.state[self.counter]) // self.pace if self.counter and self.pace else None
-        self.count, self.count_basis = tf1_training.steps_taken(sides.state, step, self.powers)
+        step = int(rig.old.state[self.counter]) // self.pace if self.counter and self.pace else None
+        self.count, self.count_basis = tf1_training.steps_taken(rig.old.state, step, self.powers)
 
     def _learn_slots(self) -> None:
         """Take one step with every slot at zero, and see which slots come out alike."""
-        sides = self.sides
+        rig = self.rig
         if not self.slots:
             return
-        state = self.start_fresh(sides.revealing_state())
+        state = self.start_fresh(rig.revealing_state)
         for slot in (slot for slots in self.tf1_slots.values() for slot in slots):
             state[slot] = _compact(np.zeros_like(state[slot]))
         for variable in (variable for slots in self.slots.values() for variable in slots):
             variable.assign(np.zeros(variable.shape, variable.dtype))
-        step = self.stepper.step(sides.batch(0, "uniform"), state)
+        step = self.stepper.step(rig.batch(0, "uniform"), state)
         if step is None:
             raise InputError("TF1 gives NaN on generated batches: pass real ones with --data")
 
         # Weights with as many slots share an optimizer, and so a layout.
         groups = defaultdict(list)
-        for link in sides.links:
+        for link in rig.setup.links:
             ours = optimizer_state.slot_values(link, self.tf1_slots, step.after)
             theirs = [
                 np.asarray(slot.value.read_value()) for slot in self.slots.get(link.index, ())
@@ -110,7 +112,7 @@ class Optimizers:
         """Reset the port's optimizer, and give `state` with TF1's reset."""
         self.stepper.restore(self.fresh)
         self.optimizer._iterations.assign(step)
-        averages = {shadow: state[name] for name, shadow in self.sides.shadows.items()}
+        averages = {shadow: state[name] for name, shadow in self.rig.old.shadows.items()}
         return self._at_step(state | self.initial | averages, step)
 
     def resume(self, state: State) -> State:
@@ -120,7 +122,7 @@ class Optimizers:
         rate = rate_at(self.optimizer, max(self.count - 1, 0))
         for index, rules in self.rules.items():
             values = optimizer_state.slot_values(
-                self.sides.pairing.links[index], self.tf1_slots, state
+                self.rig.setup.pairing.links[index], self.tf1_slots, state
             )
             optimizer_state.assign_slots(self.slots[index], values, rules, rate)
         for index, average in self._averages().items():
@@ -131,13 +133,13 @@ class Optimizers:
         """The port's moving averages of weights that TF1 averages too."""
         if not self.optimizer.use_ema:
             return {}
-        index = {id(weight): i for i, weight in enumerate(self.sides.weights)}
+        index = {id(weight): i for i, weight in enumerate(self.rig.port.weights)}
         pairs = zip(
             self.optimizer._trainable_variables,
             self.optimizer._model_variables_moving_average,
             strict=True,
         )
-        links, shadows = self.sides.pairing.links, self.sides.shadows
+        links, shadows = self.rig.setup.pairing.links, self.rig.old.shadows
         found = {
             index[id(weight)]: average
             for weight, average in pairs
@@ -146,8 +148,8 @@ class Optimizers:
         return {i: average for i, average in found.items() if set(links[i].parts) <= shadows.keys()}
 
     def _tf1_average(self, index: int, state: State) -> Any:
-        link = self.sides.pairing.links[index]
-        return link.value({part: state[self.sides.shadows[part]] for part in link.parts})
+        link = self.rig.setup.pairing.links[index]
+        return link.value({part: state[self.rig.old.shadows[part]] for part in link.parts})
 
     def compare_averages(self, step: Step) -> None:
         for index, average in self._averages().items():

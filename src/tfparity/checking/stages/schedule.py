@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.graph.flow import VARIABLES, Array
 from tfparity.graph.runner import State
 from tfparity.weights.optimizer_state import rate_at, schedule_of
@@ -21,16 +21,16 @@ class Schedule:
 
     def __init__(
         self,
-        sides: Sides,
+        rig: Rig,
         feeds: Mapping[str, Array],
         counter: str | None,
         pace: int,
         state_at: Callable[[int], State],
     ) -> None:
-        self.sides, self.feeds, self.counter, self.state_at = sides, feeds, counter, state_at
+        self.rig, self.feeds, self.counter, self.state_at = rig, feeds, counter, state_at
         self.pace = max(pace, 1)
-        self.optimizer, self.flow = sides.port.model.optimizer, sides.runner.flow
-        settings = sides.training.main.settings if sides.training else {}
+        self.optimizer, self.flow = rig.port.model.optimizer, rig.old.runner.flow
+        settings = rig.old.training.main.settings if rig.old.training else {}
         self.tensor = settings.get("learning_rate")
         if self.tensor and not self.flow.fetchable(self.flow[self.tensor]):
             self.tensor = None
@@ -49,7 +49,7 @@ class Schedule:
 
     def _tf1_rate(self, step: int) -> float:
         assert self.tensor is not None
-        values = self.sides.runner.run([self.tensor], self.feeds, self.state_at(step))
+        values = self.rig.old.runner.run([self.tensor], self.feeds, self.state_at(step))
         return float(values[self.tensor])
 
     def _turns(self, tf1_nodes: Iterable[str]) -> set[int]:
@@ -87,7 +87,7 @@ class Schedule:
 
         That is so for a hand-written optimizer, a second rate, or a loss that reads the step.
         """
-        training, flow = self.sides.training, self.flow
+        training, flow = self.rig.old.training, self.flow
         if training is None:
             return []
         writes = [each.write.name for each in training.variables.values()]
@@ -99,7 +99,7 @@ class Schedule:
         weights = {name for name in inputs if flow[name].op in VARIABLES} - {self.counter}
         clocks = set(timed) - flow.downstream(weights)
         turns = self._turns(flow.upstream(clocks))
-        most = 3 if self.sides.large else MOST_STEPS
+        most = 3 if self.rig.old.large else MOST_STEPS
         spread = [HORIZON // 10, 1000, 30_000, 30]
         near = [turn + shift for shift in (1, 0, -1) for turn in sorted(turns) if turn > 2]
         return sorted(list(dict.fromkeys([*spread, *near]))[:most])

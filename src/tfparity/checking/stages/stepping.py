@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.report import Stage
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.outputs import Outputs
+from tfparity.checking.verdict import Stage
 from tfparity.graph.flow import Array, node_name
 from tfparity.graph.penalties import penalty_terms
 from tfparity.graph.runner import State
@@ -65,36 +65,36 @@ class Step:
 
 
 class Stepper:
-    def __init__(self, sides: Sides, trace: Trace) -> None:
-        assert sides.loss is not None
-        self.sides, self.trace, self.loss = sides, trace, sides.loss
-        flow, training = sides.runner.flow, sides.training
+    def __init__(self, rig: Rig, trace: Trace) -> None:
+        assert rig.old.loss is not None
+        self.rig, self.trace, self.loss = rig, trace, rig.old.loss
+        flow, training = rig.old.runner.flow, rig.old.training
         self.trained = training.variables if training else {}
 
         # The output may come from a second copy of the network, which training does not run.
-        in_loss, in_output = flow.upstream([self.loss]), flow.upstream(sides.outputs)
-        uses = {use.name for weight in sides.originals if weight.anchor for use in weight.uses}
-        shared = uses & in_output <= in_loss and len(trace.outputs) == len(sides.outputs)
-        self.outputs = Outputs(sides, trace) if shared else None
+        in_loss, in_output = flow.upstream([self.loss]), flow.upstream(rig.setup.outputs)
+        uses = {use.name for weight in rig.old.weights if weight.anchor for use in weight.uses}
+        shared = uses & in_output <= in_loss and len(trace.outputs) == len(rig.setup.outputs)
+        self.outputs = Outputs(rig, trace) if shared else None
 
         self._updates = [*training.statistics, *training.loose_updates] if training else []
-        written = sides.runner.written_when([self.loss, *self._updates])
+        written = rig.old.runner.written_when([self.loss, *self._updates])
         self.statistics = (written & (in_loss | in_output)) - self.trained.keys()
 
         self._penalties = self._find_penalties()
 
-        model = sides.port.model
+        model = rig.port.model
         known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
         every = {id(variable): variable for variable in (*known, *trace.variables)}
-        weights = {id(weight.value) for weight in sides.weights}
+        weights = {id(weight.value) for weight in rig.port.weights}
         self.variables = [variable for key, variable in every.items() if key not in weights]
 
     def _find_penalties(self) -> tuple[list[str], list[str]]:
         """TF1's terms and the port's. They are of use only if both sides have theirs apart."""
-        sides, trace = self.sides, self.trace
-        data = [*sides.ends.inputs, *sides.ends.loss_inputs, *sides.ends.labels]
-        parts = [part for link in sides.links for part in link.parts]
-        ours = penalty_terms(sides.runner.flow, self.loss, sides.outputs, data, parts)
+        rig, trace = self.rig, self.trace
+        data = [*rig.old.ends.inputs, *rig.old.ends.loss_inputs, *rig.old.ends.labels]
+        parts = [part for link in rig.setup.links for part in link.parts]
+        ours = penalty_terms(rig.old.runner.flow, self.loss, rig.setup.outputs, data, parts)
         weights = trace.weight_nodes.values()
         theirs = penalty_terms(trace.flow, str(trace.loss), trace.outputs, trace.inputs, weights)
         if ours is None or theirs is None or not trace.watched.issuperset(theirs):
@@ -113,26 +113,26 @@ class Stepper:
         self, batch: Batch, state: State, scale: float = 1.0, *, update: bool = False
     ) -> Values:
         """Without `update`, the new values of the trained weights are left out."""
-        sides = self.sides
-        result = sides.run_port(self.trace, batch, state, scale)
+        rig = self.rig
+        result = rig.run_port(self.trace, batch, state, scale)
         gradients = {i: np.asarray(tf.convert_to_tensor(g)) for i, g in result.gradients.items()}
         weights = {
-            link.index: np.asarray(sides.weights[link.index].value.read_value())
-            for link in sides.links
+            link.index: np.asarray(rig.port.weights[link.index].value.read_value())
+            for link in rig.setup.links
             if update or link.index not in gradients
         }
         outputs = self.outputs.of_port(result) if self.outputs else []
         penalty = sum(float(result[term].sum()) for term in self._penalties[1])
         return Values(outputs, result[str(self.trace.loss)], penalty, gradients, weights)
 
-    def run_tf1(self, batch: Batch, state: State) -> tuple[Values, dict[str, Array]]:
+    def run_old(self, batch: Batch, state: State) -> tuple[Values, dict[str, Array]]:
         fetches = [self.loss, *self._penalties[0], *(self.outputs.fetches if self.outputs else [])]
         fetches += [t for each in self.trained.values() for t in (each.gradient, each.indices) if t]
-        values = self.sides.run_tf1(list(dict.fromkeys(fetches)), batch, state, training=True)
+        values = self.rig.run_old(list(dict.fromkeys(fetches)), batch, state, training=True)
         dense = {name: self._dense(name, values, state) for name in self.trained}
         gradients = {
             link.index: link.gather(dense)
-            for link in self.sides.links
+            for link in self.rig.setup.links
             if all(part in dense for part in link.parts)
         }
         outputs = self.outputs.of_tf1(values) if self.outputs else []
@@ -154,17 +154,17 @@ class Stepper:
 
         Without `update`, only untrained weights are followed through the step.
         """
-        tf1, raw = self.run_tf1(batch, state)
+        tf1, raw = self.run_old(batch, state)
         if not finite([tf1.loss, *tf1.outputs, *tf1.gradients.values()]):
             return None
         port = self.run_port(batch, state, scale, update=update)
         rows = {name: raw[each.indices] for name, each in self.trained.items() if each.indices}
         step = Step(batch, state, scale, tf1, port, rows, dict(state))
-        if self.sides.training:
+        if self.rig.old.training:
             if update:
-                self._update_tf1(step, raw, self.sides.training.targets)
+                self._update_tf1(step, raw, self.rig.old.training.targets)
             self._update_statistics(step)
-            links = self.sides.pairing.links
+            links = self.rig.setup.pairing.links
             tf1.weights = {index: links[index].value(step.after) for index in port.weights}
         return step
 
@@ -174,21 +174,21 @@ class Stepper:
         Where a gradient is all rounding, as for a bias before batch norm, Adam turns each side's
         own noise into a full step. The update rule can only be judged on the same gradients.
         """
-        feeds = self.sides.tf1_feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
-        step.after |= self.sides.runner.run([], feeds, step.state, targets)
+        feeds = self.rig.feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
+        step.after |= self.rig.old.runner.run([], feeds, step.state, targets)
 
     def _update_statistics(self, step: Step) -> None:
         """Run apart: with its gradients fed, the train op no longer waits for the forward pass."""
         if self.statistics:
-            feeds = self.sides.tf1_feeds(step.batch, training=True)
+            feeds = self.rig.feeds(step.batch, training=True)
             targets = [node_name(self.loss), *self._updates]
-            moved = self.sides.runner.run([], feeds, step.state, targets)
+            moved = self.rig.old.runner.run([], feeds, step.state, targets)
             step.after |= {name: moved[name] for name in self.statistics}
 
     def _gradient_feeds(self, step: Step, raw: Mapping[str, Array]) -> dict[str, Array]:
         """The port's gradients, in the layout of TF1's."""
         ported: dict[str, Array] = {}
-        for link in self.sides.links:
+        for link in self.rig.setup.links:
             if link.index in step.tf1.gradients:
                 gradient = step.port.gradients.get(link.index, step.tf1.gradients[link.index])
                 link.scatter(gradient, ported, step.state)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.states import jitter
 from tfparity.graph.flow import Array, node_name
@@ -31,12 +31,12 @@ class Expected:
     """All of TF1's intermediate values on one batch, each with its noise floor."""
 
     def __init__(
-        self, sides: Sides, batch: Batch, state: Mapping[str, Array], *, training: bool
+        self, rig: Rig, batch: Batch, state: Mapping[str, Array], *, training: bool
     ) -> None:
-        runner, flow = sides.runner, sides.runner.flow
+        runner, flow = rig.old.runner, rig.old.runner.flow
         self.batch, self.state, self.training, self.flow = batch, state, training, flow
-        self.ends = [sides.loss] if training and sides.loss else sides.outputs
-        inputs = [*sides.ends.inputs, *(sides.training_inputs if training else ())]
+        self.ends = [rig.old.loss] if training and rig.old.loss else rig.setup.outputs
+        inputs = [*rig.old.ends.inputs, *(rig.setup.training_inputs if training else ())]
         self.live = flow.upstream(self.ends, set(map(node_name, inputs))) & flow.downstream(inputs)
         nodes = [node for node in flow.in_order(self.live) if runner.gives_floats(node)]
         read = {tensor for name in self.live for tensor in flow[name].inputs}
@@ -47,9 +47,9 @@ class Expected:
             for t in read - set(fetches)
             if node_name(t) in names and flow[t].op in ("Split", "Unpack")
         )
-        self.values = sides.run_tf1(fetches, batch, state, training=training)
-        moved = sides.run_tf1(
-            fetches, batch, jitter(state, sides.links, ROUNDING, 0), training=training
+        self.values = rig.run_old(fetches, batch, state, training=training)
+        moved = rig.run_old(
+            fetches, batch, jitter(state, rig.setup.links, ROUNDING, 0), training=training
         )
         self.floors = {name: gap(value, moved.pop(name)) for name, value in self.values.items()}
         self._by_size: dict[int, list[str]] = defaultdict(list)

@@ -2,7 +2,9 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,20 +39,22 @@ class Batch:
     special: str = ""  # an unusual value that it holds, which TF1 itself may refuse
 
 
+@dataclass(frozen=True)
 class Generator:
     """Batches with ragged lengths, id 0, repeated ids and rows of a table that no id names."""
 
-    def __init__(self, runner: GraphRunner, inputs: list[InputSpec]) -> None:
-        self.inputs = inputs
-        self.labels: list[InputSpec] = []
-        self.sizes = USUAL_SIZES
-        self.zero_is_padding = True  # it is, unless the port is told the lengths as TF1 is
-        texts = [
-            runner.flow.constant(n.output)
-            for n in runner.flow.nodes.values()
-            if _is_vocabulary(runner, n)
-        ]
-        self._words = [word for text in texts if text is not None for word in text.flat] + [b"?"]
+    runner: GraphRunner
+    inputs: list[InputSpec]
+    labels: Sequence[InputSpec] = ()
+    sizes: Sizes = USUAL_SIZES
+    zero_is_padding: bool = True  # it is, unless the port is told the lengths as TF1 is
+
+    @cached_property
+    def _words(self) -> list[bytes]:
+        flow = self.runner.flow
+        lists = [node for node in flow.nodes.values() if _is_vocabulary(self.runner, node)]
+        texts = [flow.constant(node.output) for node in lists]
+        return [word for text in texts if text is not None for word in text.flat] + [b"?"]
 
     @property
     def has_open_sizes(self) -> bool:

@@ -1,6 +1,7 @@
 """Compare the outputs in inference, on batches and weights chosen to reveal faults."""
 
 from collections.abc import Iterator
+from copy import replace
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -9,10 +10,11 @@ import numpy as np
 from tfparity.checking.ledger.bounds import trials_at_bounds
 from tfparity.checking.ledger.specials import port_fails, special_inputs
 from tfparity.checking.report import Finding
-from tfparity.checking.sides import Sides
-from tfparity.checking.trials.batches import OTHER_SIZES, STYLES, USUAL_SIZES, Batch
+from tfparity.checking.rig import Rig
+from tfparity.checking.trials.batches import OTHER_SIZES, STYLES, Batch
 from tfparity.checking.trials.outputs import Outputs
 from tfparity.checking.trials.states import jitter
+from tfparity.checking.verdict import Mismatch
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array
 from tfparity.graph.runner import State, TooSlowError
@@ -23,7 +25,8 @@ GLARING = 1000  # times the limit: no other batch will show the fault better
 
 
 @dataclass
-class Failure:
+class OutputsDiffer(Mismatch):
+    rig: Rig
     batch: Batch
     state: State
     measure: Measure
@@ -32,27 +35,27 @@ class Failure:
 @dataclass
 class Outcome:
     measures: list[list[Measure]] = field(default_factory=list)  # by batch, then by output
-    failure: Failure | None = None  # the batch that shows a fault most clearly
+    failure: OutputsDiffer | None = None  # the batch that shows a fault most clearly
     crashes: list[Finding] = field(default_factory=list)  # of the port, on special batches
     unresponsive: list[str] = field(default_factory=list)  # outputs that no input moved
     sizes: str = ""  # what was covered, where the graph leaves a size open
 
 
-def trials(sides: Sides) -> Iterator[tuple[Batch, State]]:
+def trials(rig: Rig) -> Iterator[tuple[Batch, State]]:
     """First with weights that make every layer matter, then with the saved ones."""
     for number, style in enumerate(STYLES):
-        if not sides.large or style != "uniform":
-            yield sides.batch(number, style), sides.revealing_state()
-    saved = ["uniform"] if sides.large else ["normal", "uniform", "small"]
+        if not rig.old.large or style != "uniform":
+            yield rig.batch(number, style), rig.revealing_state
+    saved = ["uniform"] if rig.old.large else ["normal", "uniform", "small"]
     for number, style in enumerate(saved, len(STYLES)):
-        yield sides.batch(number, style), sides.state
+        yield rig.batch(number, style), rig.old.state
 
 
-def compare_outputs(sides: Sides) -> Outcome:
-    judge, outcome = _Judge(sides), Outcome()
-    at_bounds = trials_at_bounds(sides, sides.batch(0), sides.revealing_state())
-    specials = ((batch, sides.revealing_state()) for batch in special_inputs(sides))
-    for batch, state in chain(trials(sides), at_bounds, specials):
+def compare_outputs(rig: Rig) -> Outcome:
+    judge, outcome = _Judge(rig), Outcome()
+    at_bounds = trials_at_bounds(rig, rig.batch(0), rig.revealing_state)
+    specials = ((batch, rig.revealing_state) for batch in special_inputs(rig))
+    for batch, state in chain(trials(rig), at_bounds, specials):
         if batch.special and outcome.failure:
             break
         try:
@@ -72,27 +75,22 @@ def compare_outputs(sides: Sides) -> Outcome:
             continue
         worst = max(measures, key=lambda measure: measure.excess)
         if outcome.failure is None or worst.excess > outcome.failure.measure.excess:
-            outcome.failure = Failure(batch, state, worst)
-        if sides.large or worst.excess > GLARING:
+            outcome.failure = OutputsDiffer(rig, batch, state, worst)
+        if rig.old.large or worst.excess > GLARING:
             break
     outcome.unresponsive = judge.unresponsive()
     return outcome
 
 
-def compare_at_another_size(sides: Sides, outcome: Outcome) -> None:
-    """Paddings that agree at one size need not at another, and long sequences reach further.
-
-    The sides stay at that size if it shows a fault.
-    """
-    generator, trace = sides.generator, sides.trace
-    if sides.data is not None or not generator.has_open_sizes:
+def compare_at_another_size(rig: Rig, outcome: Outcome) -> None:
+    """Paddings that agree at one size need not at another, and long sequences reach further."""
+    generator = rig.setup.generator
+    if rig.setup.data is not None or not generator.has_open_sizes:
         return
     outcome.sizes = " of one size, since the models run at no other that was tried"
     for sizes in OTHER_SIZES:
-        generator.sizes = sizes
         try:
-            sides.trace = sides.trace_forward()
-            other = compare_outputs(sides)
+            other = compare_outputs(rig.using(generator=replace(generator, sizes=sizes)))
         except TooSlowError:
             raise
         except InputError:
@@ -100,8 +98,6 @@ def compare_at_another_size(sides: Sides, outcome: Outcome) -> None:
         outcome.measures += other.measures
         outcome.sizes, outcome.failure = " of two sizes", other.failure
         break
-    if outcome.failure is None:
-        generator.sizes, sides.trace = USUAL_SIZES, trace
 
 
 def _pass(measures: list[Measure]) -> bool:
@@ -109,16 +105,16 @@ def _pass(measures: list[Measure]) -> bool:
 
 
 class _Judge:
-    def __init__(self, sides: Sides) -> None:
-        self.sides, self.outputs = sides, Outputs(sides, sides.trace)
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.outputs = rig, Outputs(rig, rig.trace)
         self._inputs: set[bytes] = set()
-        self._rows: dict[str, set[bytes]] = {tensor: set() for tensor in sides.outputs}
+        self._rows: dict[str, set[bytes]] = {tensor: set() for tensor in rig.setup.outputs}
 
     def _run(self, batch: Batch, state: State) -> tuple[list[Array], list[Array]]:
-        sides = self.sides
-        tf1 = sides.run_tf1(self.outputs.fetches, batch, state, training=False)
-        port = sides.run_port(sides.trace, batch, state)
-        if state is sides.revealing_state():
+        rig = self.rig
+        tf1 = rig.run_old(self.outputs.fetches, batch, state, training=False)
+        port = rig.run_port(rig.trace, batch, state)
+        if state is rig.revealing_state:
             self._inputs.add(b"".join(x[:1].tobytes() for x in batch.inputs))
             for tensor, rows in self._rows.items():
                 rows.update(row.tobytes() for row in np.atleast_1d(tf1[tensor])[:2])
@@ -130,9 +126,9 @@ class _Judge:
         if not finite(tf1):
             return None
         measures = list(map(compare, tf1, port, strict=False))
-        if not self.sides.large or not _pass(measures):
+        if not self.rig.old.large or not _pass(measures):
             tf1_moved, port_moved = self._run(
-                batch, jitter(state, self.sides.links, ROUNDING, batch.seed)
+                batch, jitter(state, self.rig.setup.links, ROUNDING, batch.seed)
             )
             for i, measure in enumerate(measures):
                 measure.floor = noise_floor(tf1[i], tf1_moved[i], port[i], port_moved[i])
@@ -141,7 +137,7 @@ class _Judge:
     def retry_nearby(self, batch: Batch, state: State) -> list[Measure] | None:
         """Measures that pass at a state nearby: the batch had met a jump, such as a tie."""
         for attempt in range(1, ATTEMPTS):
-            measures = self.measure(batch, jitter(state, self.sides.links, NUDGE, attempt))
+            measures = self.measure(batch, jitter(state, self.rig.setup.links, NUDGE, attempt))
             if measures and _pass(measures):
                 return measures
         return None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfparity.checking.report import Finding
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.checking.stages.stepping import Stepper
 from tfparity.graph.flow import COPIES, Array, Flow, Node
 from tfparity.graph.noise import Noise
@@ -16,16 +16,16 @@ from tfparity.ports.port import is_stock, sublayers
 MOST_PATCHES = 300  # each costs a run
 
 
-def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
+def share_masks(rig: Rig, stepper: Stepper) -> list[Finding]:
     """Settle how noise is shared. The findings are due only if nothing else differs."""
     if not stepper.trace.draws:
         return []
-    ours, theirs, flow = sides.runner.noise, stepper.trace.noise, sides.runner.flow
-    batch, state, saved = sides.batch(0), sides.revealing_state(), stepper.save()
+    ours, theirs, flow = rig.old.runner.noise, stepper.trace.noise, rig.old.runner.flow
+    batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save()
 
     def tf1_loss() -> Array:
         return np.asarray(
-            sides.run_tf1([stepper.loss], batch, state, training=True)[stepper.loss].sum()
+            rig.run_old([stepper.loss], batch, state, training=True)[stepper.loss].sum()
         )
 
     def port_loss() -> Array:
@@ -53,7 +53,7 @@ def share_masks(sides: Sides, stepper: Stepper) -> list[Finding]:
         return []
     # The same numbers went to every row or step, so only the count tells one mask from many.
     counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
-    return [] if counts[0] == counts[1] else [_explain_counts(sides, theirs, *counts)]
+    return [] if counts[0] == counts[1] else [_explain_counts(rig, theirs, *counts)]
 
 
 def _keeps_below(flow: Flow, site: Node) -> bool:
@@ -80,9 +80,9 @@ def _effective_draws(noise: Noise, loss: Callable[[], Array]) -> int:
     return total
 
 
-def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
+def _explain_counts(rig: Rig, noise: Noise, tf1: int, port: int) -> Finding:
     cause = f"in training, dropout draws {tf1} numbers a batch in TF1 and {port} in the port"
-    layers = [layer for layer, _ in sides.port.layers()]
+    layers = [layer for layer, _ in rig.port.code.layers()]
     for layer in layers if tf1 > port else ():
         cells = [part for part in sublayers(layer, recursive=True) if hasattr(part, "state_size")]
         if is_stock(layer) and any(getattr(cell, "dropout", 0) for cell in cells):
@@ -92,15 +92,17 @@ def _explain_counts(sides: Sides, noise: Noise, tf1: int, port: int) -> Finding:
                 f"{cause}: TF1 draws a mask for each time step, `{layer.name}` keeps one for all",
                 "put a `Dropout` layer before it, in place of `dropout=`",
                 "rnn-input-dropout",
-                source=sides.port.source(layer),
+                source=rig.port.code.source(layer),
             )
     cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
     dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
-    drawn, flow = sides.runner.noise.counts(), sides.runner.flow
+    drawn, flow = rig.old.runner.noise.counts(), rig.old.runner.flow
     in_tf1 = [drawn[site.name] for site in flow.in_order(name for name in drawn if name in flow)]
     counts = zip(noise.counts().items(), in_tf1, strict=False)
     odd = next((site for (site, theirs), ours in counts if theirs != ours), "")
     dropouts.sort(key=lambda layer: not re.search(rf"/{re.escape(layer.name)}(_\d+)?/", odd))
     if not dropouts:
         return Finding("forward", None, cause, fix)
-    return Finding("forward", dropouts[0].name, cause, fix, source=sides.port.source(dropouts[0]))
+    return Finding(
+        "forward", dropouts[0].name, cause, fix, source=rig.port.code.source(dropouts[0])
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfparity.checking.sides import Sides
+from tfparity.checking.rig import Rig
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.graph.predictions import HEADS
 from tfparity.ports.tracing import Result, Trace
@@ -29,13 +29,13 @@ class Compared(NamedTuple):
 class Outputs:
     """A saturated softmax or a threshold hides what it is given, so that is compared too."""
 
-    def __init__(self, sides: Sides, trace: Trace) -> None:
-        flow = sides.runner.flow
+    def __init__(self, rig: Rig, trace: Trace) -> None:
+        flow = rig.old.runner.flow
         self._tf1, self._port = (
-            list(map(Compared, sides.outputs)),
+            list(map(Compared, rig.setup.outputs)),
             list(map(Compared, trace.outputs)),
         )
-        for tensor, ported in zip(sides.outputs, trace.outputs, strict=True):
+        for tensor, ported in zip(rig.setup.outputs, trace.outputs, strict=True):
             ours = _hidden(flow, flow.origin(tensor, COPIES | RESHAPES))
             theirs = _hidden(trace.flow, trace.flow.origin(ported, COPIES | RESHAPES))
             if ours and theirs and ours.reader == theirs.reader:

@@ -42,7 +42,12 @@ def read_data(
     return examples
 
 
-def cut_batch(data: Examples, generator: Generator, rows: int, style: str, number: int) -> Batch:
+def next_batch(
+    data: Examples | None, generator: Generator, rows: int, style: str, number: int
+) -> Batch:
+    """A batch of the user's data if there is any, else a generated one."""
+    if data is None:
+        return generator.make(rows, style, number)
     chosen = np.arange(number * rows, (number + 1) * rows) % len(data.inputs[0])
     inputs = [array[chosen] for array in data.inputs]
     labels = generator.make_labels(rows, style, number)

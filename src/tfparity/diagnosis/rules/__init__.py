@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tfparity.checking.report import Finding, Stage
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
+from tfparity.checking.verdict import Stage
 from tfparity.diagnosis.divergence import Divergence
 from tfparity.diagnosis.rules import (
     clipping,
@@ -28,7 +30,6 @@ from tfparity.diagnosis.rules import (
     values,
 )
 from tfparity.diagnosis.rules.evidence import UNKNOWN as UNKNOWN
-from tfparity.diagnosis.rules.evidence import Evidence
 
 FORWARD: list[Callable[[Divergence], Finding | None]] = [
     operations.gru_reset,

@@ -2,13 +2,11 @@
 
 import math
 
+from tfparity.checking.findings import show
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import (
-    Evidence,
-    at_update,
-    show,
-)
+from tfparity.diagnosis.rules.evidence import at_update
 from tfparity.graph import training
 from tfparity.ports.tracing import Trace
 
@@ -30,7 +28,7 @@ def _describe_clip(clip: tuple[str, float | None] | None) -> str:
 
 def gradients(evidence: Evidence, step: Step) -> Finding | None:
     main, optimizer = evidence.main, evidence.optimizers.optimizer
-    ours = training.clipping(evidence.sides.runner.flow, main.gradient, main.write)
+    ours = training.clipping(evidence.rig.old.runner.flow, main.gradient, main.write)
     given = [(name, getattr(optimizer, name)) for name in CLIPS if getattr(optimizer, name)]
     theirs = given[0] if given else None
     if (

@@ -2,77 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tfparity.checking.report import Finding, Stage
-from tfparity.checking.sides import Sides
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.diagnosis.divergence import Divergence
 from tfparity.graph.flow import Array, Flow, Node, node_name
-from tfparity.graph.training import Trained
 from tfparity.measure import gap, norm, peak
 from tfparity.ports.port import is_library_object
 from tfparity.ports.tracing import Call
 
-if TYPE_CHECKING:
-    from tfparity.checking.stages.optimizers import Optimizers
-    from tfparity.checking.stages.stepping import Step, Stepper
-
 UNKNOWN = "cause unknown"
-
-
-@dataclass
-class Evidence:
-    """What the rules of the training stages get to look at, beside the step that failed."""
-
-    sides: Sides
-    stepper: Stepper
-    optimizers: Optimizers
-    steps: list[tuple[str, Step]]  # each with the name of its run
-
-    def first_failure(self, stage: Stage) -> Step | None:
-        return next((step for _, step in self.steps if step.failing(stage)), None)
-
-    @property
-    def main(self) -> Trained:
-        """How TF1 trains a typical weight."""
-        assert self.sides.training is not None
-        return self.sides.training.main
-
-    def failing(self, step: Step, stage: Stage) -> list[int]:
-        """The weights that differ, from the input on."""
-        return self.in_flow_order(step.failing(stage))
-
-    def run_of(self, step: Step) -> str:
-        return next(name for name, other in self.steps if other is step)
-
-    def changes(self, step: Step, index: int) -> tuple[Array, Array]:
-        """What the step added to a weight, in TF1 and in the port."""
-        before = self.sides.pairing.links[index].value(step.state)
-        return step.tf1.weights[index] - before, step.port.weights[index] - before
-
-    def in_flow_order(self, indices: Iterable[Any]) -> list[int]:
-        weights = [index for index in indices if isinstance(index, int)]
-        return sorted(weights, key=lambda index: self.sides.ported[index].position)
-
-
-def at_weight(
-    sides: Sides, stage: Stage, index: int, cause: str, fix: str, difference: str | None = None
-) -> Finding:
-    """A finding about a weight's layer. In `cause` and `fix`, LAYER stands for its name."""
-    layer, link = sides.layer_of(index), sides.pairing.links.get(index)
-    name = f"`{layer.name if layer else sides.weights[index].path}`"
-    return Finding(
-        stage,
-        layer and layer.name,
-        cause.replace("LAYER", name),
-        fix.replace("LAYER", name),
-        difference,
-        link.originals[0].name if link else None,
-        layer and sides.port.source(layer),
-    )
 
 
 def at_loss(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
@@ -113,7 +55,7 @@ def _line(divergence: Divergence, call: Call | None) -> str | None:
         for node in divergence.port.telling(1):
             if trace.maker(node) is call and trace.line(node):
                 return trace.line(node)
-    return (divergence.sides.port.source(call.layer) or call.line) if call else None
+    return (divergence.rig.port.code.source(call.layer) or call.line) if call else None
 
 
 def close(a: Array, b: Array) -> bool:
@@ -147,10 +89,3 @@ def changed(things: Iterable[Any], settings: dict[str, Any]) -> Iterator[None]:
                     stack.callback(setattr, thing, name, getattr(thing, name))
                     setattr(thing, name, value)
         yield
-
-
-def show(value: Any) -> str:
-    """A value as one writes it in an argument."""
-    if isinstance(value, float):
-        return f"{value:.6g}".replace("e-0", "e-")
-    return f'"{value}"' if isinstance(value, str) else str(value)

@@ -1,21 +1,23 @@
 """Rules for gradients that differ although the loss agrees."""
 
+from tfparity.checking.findings import at_weight
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import UNKNOWN, Evidence, at_weight, factor_between
+from tfparity.diagnosis.rules.evidence import UNKNOWN, factor_between
 from tfparity.graph.flow import VARIABLES, Flow
 
 
 def frozen(evidence: Evidence, step: Step) -> Finding | None:
-    sides = evidence.sides
+    rig = evidence.rig
     for index in evidence.failing(step, "gradients"):
-        name = sides.pairing.links[index].originals[0].name
+        name = rig.setup.pairing.links[index].originals[0].name
         if index not in step.tf1.gradients:
             cause = f"TF1 does not train {name} (it is frozen), but LAYER is trainable"
-            return at_weight(sides, "gradients", index, cause, "pass `trainable=False`")
-        if not sides.weights[index].trainable:
+            return at_weight(rig, "gradients", index, cause, "pass `trainable=False`")
+        if not rig.port.weights[index].trainable:
             cause = f"TF1 trains {name}, but LAYER is frozen (trainable=False)"
-            return at_weight(sides, "gradients", index, cause, "make it trainable")
+            return at_weight(rig, "gradients", index, cause, "make it trainable")
     return None
 
 
@@ -31,20 +33,20 @@ def _stops(flow: Flow, loss: str) -> list[str]:
 
 
 def stopped(evidence: Evidence, step: Step) -> Finding | None:
-    sides, trace = evidence.sides, evidence.stepper.trace
+    rig, trace = evidence.rig, evidence.stepper.trace
     failing = evidence.failing(step, "gradients")
-    ours = _stops(sides.runner.flow, evidence.stepper.loss)
+    ours = _stops(rig.old.runner.flow, evidence.stepper.loss)
     theirs = _stops(trace.flow, str(trace.loss))
     if len(ours) > len(theirs):
         cause = f"TF1 stops the gradient at {ours[0]}, after LAYER; the port lets it through"
         fix = "apply `keras.ops.stop_gradient` there"
-        return at_weight(sides, "gradients", failing[-1], cause, fix)
+        return at_weight(rig, "gradients", failing[-1], cause, fix)
     missing = [index for index in failing if index not in step.port.gradients]
     if len(theirs) > len(ours) or missing:
         how = "a stop_gradient after it cuts" if theirs else "`train_step` leaves out"
         cause = f"TF1 trains LAYER, but {how} its gradient in the port"
         index = (missing or failing)[-1]
-        return at_weight(sides, "gradients", index, cause, "let the gradient reach it")
+        return at_weight(rig, "gradients", index, cause, "let the gradient reach it")
     return None
 
 
@@ -54,11 +56,11 @@ def scaled(evidence: Evidence, step: Step) -> Finding | None:
     if factor is None or abs(factor - 1) < 0.02:
         return None
     cause = f"TF1's gradient for LAYER is {factor:.4g} times the port's"
-    return at_weight(evidence.sides, "gradients", index, cause, "scale the gradient as TF1 does")
+    return at_weight(evidence.rig, "gradients", index, cause, "scale the gradient as TF1 does")
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:
     index = evidence.failing(step, "gradients")[-1]
     cause = f"{UNKNOWN}: the loss agrees, but going back from it the gradients part at LAYER"
     fix = "look for a custom or stopped gradient between it and the next layer"
-    return at_weight(evidence.sides, "gradients", index, cause, fix)
+    return at_weight(evidence.rig, "gradients", index, cause, fix)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfparity.checking.findings import show
 from tfparity.diagnosis.divergence import Divergence
-from tfparity.diagnosis.rules.evidence import constants_near, show
+from tfparity.diagnosis.rules.evidence import constants_near
 from tfparity.diagnosis.rules.functions import candidates, name_of
 from tfparity.graph.weights import FUSED_NORMS
 from tfparity.ports.port import is_stock
@@ -94,8 +95,8 @@ def _modes(d: Divergence, call: Call, parts: list[Any]) -> Iterator[Hypothesis]:
 
 
 def _is_trained_in_tf1(d: Divergence, layer: Any) -> bool:
-    trained = d.sides.training.variables if d.sides.training else {}
-    links = (link for link in d.sides.links if d.sides.layer_of(link.index) is layer)
+    trained = d.rig.old.training.variables if d.rig.old.training else {}
+    links = (link for link in d.rig.setup.links if d.rig.port.layer_of(link.index) is layer)
     return any(link.parts[0] in trained for link in links)
 
 

@@ -11,16 +11,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfparity.checking.findings import show
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import (
-    UNKNOWN,
-    Evidence,
-    at_loss,
-    changed,
-    constants_near,
-    show,
-)
+from tfparity.diagnosis.rules.evidence import UNKNOWN, at_loss, changed, constants_near
 from tfparity.graph.flow import Array, Node
 
 PLAIN_LOSSES = ["MeanSquaredError", "MeanAbsoluteError", "Huber", "Hinge", "LogCosh"]
@@ -51,7 +46,7 @@ class Terms:
 
 def terms_of(evidence: Evidence, step: Step) -> Terms:
     trace, batch = evidence.stepper.trace, step.batch
-    output = evidence.sides.run_port(trace, batch, step.state)[trace.returned[0]]
+    output = evidence.rig.run_port(trace, batch, step.state)[trace.returned[0]]
     weights = batch.labels[1] if len(batch.labels) == 2 and len(trace.returned) == 1 else None
     if weights is None and batch.lengths is not None and output.ndim == 3:
         weights = (np.arange(output.shape[1]) < batch.lengths[:, None]).astype(np.float32)
@@ -64,19 +59,19 @@ def same(a: float, b: float) -> bool:
 
 
 def _port_loss(evidence: Evidence) -> Any:
-    loss = evidence.sides.port.model.loss
+    loss = evidence.rig.port.model.loss
     return keras.losses.get(loss) if isinstance(loss, str) else loss
 
 
 def _loss_ops(evidence: Evidence) -> list[Node]:
     """TF1's ops between the labels and the loss."""
-    sides, flow = evidence.sides, evidence.sides.runner.flow
-    labels = [source.tensor for source in sides.generator.labels] or sides.ends.inputs
+    rig, flow = evidence.rig, evidence.rig.old.runner.flow
+    labels = [source.tensor for source in rig.setup.generator.labels] or rig.old.ends.inputs
     return flow.in_order(flow.upstream([evidence.stepper.loss]) & flow.downstream(labels))[-80:]
 
 
 def _settings(evidence: Evidence, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    constants = [0.0, *constants_near(evidence.sides.runner.flow, _loss_ops(evidence))]
+    constants = [0.0, *constants_near(evidence.rig.old.runner.flow, _loss_ops(evidence))]
     for name, old in options.items():
         if isinstance(old, bool):
             yield name, not old
@@ -113,7 +108,7 @@ def logits_for_probabilities(evidence: Evidence, step: Step) -> Finding | None:
 
 def guarded_logarithm(evidence: Evidence, step: Step) -> Finding | None:
     """A hand-written cross-entropy keeps its probabilities from 0, which Keras need not."""
-    flow, terms = evidence.sides.runner.flow, terms_of(evidence, step)
+    flow, terms = evidence.rig.old.runner.flow, terms_of(evidence, step)
     nearest = float(np.minimum(terms.output, 1 - terms.output).min())
     logarithms = [flow[name] for name in flow.upstream([evidence.stepper.loss])]
     for node in flow.in_order(node.name for node in logarithms if node.op == "Log"):
@@ -152,7 +147,7 @@ def other_loss(evidence: Evidence, step: Step) -> Finding | None:
 
 def output_weights(evidence: Evidence, step: Step) -> Finding | None:
     """Fit TF1's loss, over all the steps, as a weighted sum of the port's loss for each output."""
-    losses, count = evidence.sides.port.model.loss, len(evidence.sides.outputs)
+    losses, count = evidence.rig.port.model.loss, len(evidence.rig.setup.outputs)
     losses = keras.tree.flatten(losses) * (1 if keras.tree.is_nested(losses) else count)
     steps = [other for _, other in evidence.steps if other.port.outputs]
     if not 1 < count == len(losses) == len(step.batch.labels) < len(steps) - 1:

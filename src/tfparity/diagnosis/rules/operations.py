@@ -43,8 +43,8 @@ def gru_reset(d: Divergence) -> Finding | None:
         cells = [
             cell for cell in sublayers(call.layer, recursive=True) if vars(cell).get("reset_after")
         ]
-        index = {id(weight): i for i, weight in enumerate(d.sides.weights)}
-        if any(index[id(cell.kernel)] in d.sides.pairer.cells for cell in cells):
+        index = {id(weight): i for i, weight in enumerate(d.rig.port.weights)}
+        if any(index[id(cell.kernel)] in d.rig.setup.pairing.cells for cell in cells):
             cause = "TF1's GRU computes as reset_after False does, LAYER has reset_after True"
             return at_call(d, call, cause, "pass `reset_after=False`", "gru-weights")
     return None

@@ -4,19 +4,16 @@ import math
 
 import numpy as np
 
+from tfparity.checking.findings import at_weight, show
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import (
-    Evidence,
-    at_update,
-    at_weight,
-    show,
-)
+from tfparity.diagnosis.rules.evidence import at_update
 from tfparity.measure import norm
 
 
 def several_rates(evidence: Evidence, step: Step) -> Finding | None:
-    flow, links = evidence.sides.runner.flow, evidence.sides.pairing.links
+    flow, links = evidence.rig.old.runner.flow, evidence.rig.setup.pairing.links
     rates = {
         name: flow.scalar(trained.settings["learning_rate"])
         for name, trained in evidence.stepper.trained.items()
@@ -29,7 +26,7 @@ def several_rates(evidence: Evidence, step: Step) -> Finding | None:
     every = " and ".join(sorted(set(map(show, rates.values()))))
     cause = f"TF1 uses the learning rates {every}: {own} for LAYER, where the port steps otherwise"
     fix = "give each group of weights its own rate, with an optimizer for each"
-    return at_weight(evidence.sides, "update", failing[0], cause, fix)
+    return at_weight(evidence.rig, "update", failing[0], cause, fix)
 
 
 def rate(evidence: Evidence, step: Step) -> Finding | None:
@@ -85,4 +82,4 @@ def step_size(evidence: Evidence, step: Step) -> Finding | None:
         f"TF1's step for LAYER is {factor:.4g} times the port's, {evidence.run_of(step)}: "
         "the learning rate or a factor on the gradient differs"
     )
-    return at_weight(evidence.sides, "update", failing[0], cause, f"scale its rate by {factor:.4g}")
+    return at_weight(evidence.rig, "update", failing[0], cause, f"scale its rate by {factor:.4g}")

@@ -6,8 +6,9 @@ import math
 import numpy as np
 
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import Evidence, at_loss
+from tfparity.diagnosis.rules.evidence import at_loss
 from tfparity.diagnosis.rules.loss import Terms, same, terms_of
 from tfparity.graph.flow import Array
 

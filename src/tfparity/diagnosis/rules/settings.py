@@ -71,8 +71,8 @@ def _try(
         return None
     finally:
         if any(part.non_trainable_weights for part in parts):
-            d.sides.forget(trained=False)
-            d.sides.load(d.expected.state)
+            d.rig.port.forget(trained=False)
+            d.rig.load(d.expected.state)
     return d.explains(output)
 
 
@@ -85,6 +85,6 @@ def _call_layer(d: Divergence, call: Call, hypothesis: Hypothesis) -> Any:
 
 
 def _call_model(d: Divergence, hypothesis: Hypothesis) -> Any:
-    signature = d.sides.signature
+    signature = d.rig.setup.signature
     tensors = [tf.constant(array) for array in signature.select(d.expected.batch.inputs)]
-    return signature.call(d.sides.port.model, tensors, training=False)
+    return signature.call(d.rig.port.model, tensors, training=False)

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from tfparity.checking.findings import at_weight, show
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import UNKNOWN, Evidence, at_weight, show
+from tfparity.diagnosis.rules.evidence import UNKNOWN
 from tfparity.graph.flow import Array
 
 
@@ -14,10 +16,10 @@ def _first(
     evidence: Evidence, step: Step, role: str | None = None
 ) -> tuple[int, Array, Array] | None:
     """A weight of the first layer that differs, with each side's change of it."""
-    sides, failing = evidence.sides, evidence.in_flow_order(step.failing("state"))
+    rig, failing = evidence.rig, evidence.in_flow_order(step.failing("state"))
     for index in failing:
-        link = sides.pairing.links[index]
-        if sides.layer_of(index) is sides.layer_of(failing[0]) and role in (
+        link = rig.setup.pairing.links[index]
+        if rig.port.layer_of(index) is rig.port.layer_of(failing[0]) and role in (
             None,
             link.originals[0].role,
         ):
@@ -41,17 +43,6 @@ def averages(evidence: Evidence, step: Step) -> Finding | None:
     )
 
 
-def needless_averages(evidence: Evidence) -> list[Finding]:
-    """No few steps show this: Keras puts its averages in the weights' place only later."""
-    optimizer = evidence.optimizers.optimizer
-    if optimizer.use_ema and (optimizer.ema_overwrite_frequency or not evidence.sides.shadows):
-        cause = (
-            "the port's optimizer overwrites the weights with their moving average; TF1 does not"
-        )
-        return [Finding("state", None, cause, "remove `use_ema`", "weight-averaging")]
-    return []
-
-
 def not_updated(evidence: Evidence, step: Step) -> Finding | None:
     index, ours, theirs = _first(evidence, step) or (0, np.ones(1), np.ones(1))
     if not theirs.any():
@@ -64,7 +55,7 @@ def not_updated(evidence: Evidence, step: Step) -> Finding | None:
         fix = "pass `momentum=1.0` to keep them still, though this was likely the script's fault"
     else:
         return None
-    return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-updates")
+    return at_weight(evidence.rig, "state", index, cause, fix, "batch-norm-updates")
 
 
 def momentum(evidence: Evidence, step: Step) -> Finding | None:
@@ -72,13 +63,13 @@ def momentum(evidence: Evidence, step: Step) -> Finding | None:
         return None
     index, ours, theirs = found
     factor = float(np.vdot(ours, theirs) / np.vdot(theirs, theirs))
-    given = getattr(evidence.sides.layer_of(index), "momentum", None)
+    given = getattr(evidence.rig.port.layer_of(index), "momentum", None)
     if given is None or not np.allclose(ours, factor * theirs, atol=1e-3 * np.abs(ours).max()):
         return None
     wanted = show(round(1 - factor * (1 - given), 5))
     cause = f"TF1 uses momentum (decay) {wanted}, LAYER uses {show(float(given))}"
     return at_weight(
-        evidence.sides, "state", index, cause, f"pass `momentum={wanted}`", "batch-norm-defaults"
+        evidence.rig, "state", index, cause, f"pass `momentum={wanted}`", "batch-norm-defaults"
     )
 
 
@@ -93,10 +84,10 @@ def variance(evidence: Evidence, step: Step) -> Finding | None:
     else:
         cause = "LAYER stores the variance times n/(n-1), as a fused kernel does; TF1's is unfused"
         fix = "pass `fused=False`, or use the stock layer"
-    return at_weight(evidence.sides, "state", index, cause, fix, "batch-norm-variance")
+    return at_weight(evidence.rig, "state", index, cause, fix, "batch-norm-variance")
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:
     cause = f"{UNKNOWN}: a training step changes the untrained weights of LAYER differently"
     index = evidence.in_flow_order(step.failing("state"))[0]
-    return at_weight(evidence.sides, "state", index, cause, "compare how each side updates them")
+    return at_weight(evidence.rig, "state", index, cause, "compare how each side updates them")

@@ -2,23 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from tfparity.checking.findings import at_weight, show
 from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
+from tfparity.checking.stages.settings import differing_settings, settings_finding
 from tfparity.checking.stages.stepping import Step
 from tfparity.diagnosis.rules import sparse
-from tfparity.diagnosis.rules.evidence import (
-    UNKNOWN,
-    Evidence,
-    at_update,
-    at_weight,
-    constants_near,
-    factor_between,
-    show,
-)
-from tfparity.ports.port import is_library_object
+from tfparity.diagnosis.rules.evidence import UNKNOWN, at_update, constants_near, factor_between
 from tfparity.weights.optimizer_state import rate_at
 
 KINDS = {
@@ -26,16 +19,7 @@ KINDS = {
     "RMSprop": "RMSProp", "RMSProp": "RMSProp", "Adagrad": "Adagrad", "Adadelta": "Adadelta",
     "Ftrl": "Ftrl", "Nadam": "Nadam", "Adamax": "AdaMax", "Lion": "Lion", "Lamb": "Lamb",
 }  # fmt: skip
-# What TF1's optimizers have no argument for.
-IMPLIED: dict[str, dict[str, Any]] = {
-    "GradientDescent": {"momentum": 0.0},
-    "Adam": {"amsgrad": False},
-}
 ASSIGNS = ("Assign", "AssignVariableOp")
-
-
-def _same(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=1e-5)
 
 
 def kind(evidence: Evidence, step: Step) -> Finding | None:
@@ -60,45 +44,12 @@ def kind(evidence: Evidence, step: Step) -> Finding | None:
     )
 
 
-def _differing_settings(evidence: Evidence) -> dict[str, tuple[Any, Any]]:
-    """TF1's and the port's value of each hyper-parameter that they do not share."""
-    optimizers, main = evidence.optimizers, evidence.main
-    wanted = {**IMPLIED.get(main.optimizer, {}), **main.flags, **optimizers.settings}
-    wanted.pop("learning_rate", None)
-    given: dict[str, Any] = {name: getattr(optimizers.optimizer, name, None) for name in wanted}
-    return {
-        name: (value, given[name])
-        for name, value in wanted.items()
-        if isinstance(given[name], float | int | np.floating) and not _same(value, given[name])
-    }
-
-
-def _settings_finding(evidence: Evidence, differing: dict[str, tuple[Any, Any]]) -> Finding:
-    kind = evidence.main.optimizer
-    ours = ", ".join(f"{name} {show(value)}" for name, (value, _) in differing.items())
-    theirs = ", ".join(f"{name} {show(value)}" for name, (_, value) in differing.items())
-    fix = ", ".join(f"{name}={show(value)}" for name, (value, _) in differing.items())
-    catalogued = "epsilon" in differing and kind in ("Adam", "Adadelta")
-    slug = f"{kind.lower()}-epsilon" if catalogued else None
-    cause = f"TF1's {kind} uses {ours}, the port's uses {theirs}"
-    return at_update(evidence, cause, f"pass `{fix}`", slug)
-
-
 def setting(evidence: Evidence, step: Step) -> Finding | None:
-    differing = _differing_settings(evidence)
+    differing = differing_settings(evidence)
     # RMSProp's start outweighs its epsilon, and one class mends both.
     if not differing or (list(differing) == ["epsilon"] and slot_start(evidence, step)):
         return None
-    return _settings_finding(evidence, differing)
-
-
-def unseen_setting(evidence: Evidence) -> Finding | None:
-    """An epsilon may matter only after thousands of steps, once the slots have decayed to it."""
-    differing = _differing_settings(evidence)
-    # In an optimizer that the user wrote, the same name may mean something else.
-    if "epsilon" in differing and is_library_object(evidence.optimizers.optimizer):
-        return _settings_finding(evidence, differing)
-    return None
+    return settings_finding(evidence, differing)
 
 
 def _slot_starts(evidence: Evidence) -> Iterator[tuple[float, float]]:
@@ -106,7 +57,7 @@ def _slot_starts(evidence: Evidence) -> Iterator[tuple[float, float]]:
     optimizers = evidence.optimizers
     optimizers.stepper.restore(optimizers.fresh)
     for index, rules in list(optimizers.rules.items())[:1]:
-        names = optimizers.tf1_slots[evidence.sides.pairing.links[index].parts[0]]
+        names = optimizers.tf1_slots[evidence.rig.setup.pairing.links[index].parts[0]]
         for variable, rule in zip(optimizers.slots[index], rules, strict=True):
             if rule and names[rule.source] in optimizers.initial:
                 ours = optimizers.initial[names[rule.source]]
@@ -116,7 +67,7 @@ def _slot_starts(evidence: Evidence) -> Iterator[tuple[float, float]]:
 def slot_start(evidence: Evidence, step: Step) -> Finding | None:
     name = evidence.main.optimizer
     for starts in _slot_starts(evidence):
-        if _same(*starts):
+        if math.isclose(*starts, rel_tol=1e-5):
             continue
         ours, theirs = map(show, starts)
         if name == "RMSProp":
@@ -128,24 +79,24 @@ def slot_start(evidence: Evidence, step: Step) -> Finding | None:
 
 
 def constraint(evidence: Evidence, step: Step) -> Finding | None:
-    sides, flow = evidence.sides, evidence.sides.runner.flow
+    rig, flow = evidence.rig, evidence.rig.old.runner.flow
     for index in evidence.failing(step, "update"):
-        given, name = sides.weights[index].constraint, sides.pairing.links[index].parts[0]
+        given, name = rig.port.weights[index].constraint, rig.setup.pairing.links[index].parts[0]
         trained = evidence.stepper.trained.get(name)
         later = flow.walk([trained.write.name], flow.dependants) if trained else []
         # TF1 applies a constraint by assigning the weight once more.
-        again = [n for n in later if n.op in ASSIGNS and name in sides.runner.written_by(n)]
+        again = [n for n in later if n.op in ASSIGNS and name in rig.old.runner.written_by(n)]
         again = [node for node in again if trained and node is not trained.write]
         if again:
             theirs = f"has {type(given).__name__} with other settings" if given else "has none"
             cause = f"TF1 applies a constraint to {name} after each step, LAYER {theirs}"
             numbers = ", ".join(map(show, constants_near(flow, again))) or "none"
             fix = f"give it the constraint of {again[0].name}, whose constants are {numbers}"
-            return at_weight(sides, "update", index, cause, fix)
+            return at_weight(rig, "update", index, cause, fix)
         if given:
             cause = f"LAYER has the constraint {type(given).__name__}, unlike TF1's weight"
             fix = "remove it, unless the TF1 script ran it after each step"
-            return at_weight(sides, "update", index, cause, fix)
+            return at_weight(rig, "update", index, cause, fix)
     return None
 
 
@@ -155,13 +106,13 @@ def weight_decay(evidence: Evidence, step: Step) -> Finding | None:
     given = optimizer.weight_decay or 0.0
     for index in evidence.failing(step, "update"):
         ours, theirs = evidence.changes(step, index)
-        weight = evidence.sides.pairing.links[index].value(step.state)
+        weight = evidence.rig.setup.pairing.links[index].value(step.state)
         if surplus := factor_between(theirs - ours, weight):
             wanted = float(f"{given + surplus / rate_at(optimizer, 0):.3g}")
             wanted = wanted if abs(wanted) > 0.01 * given else 0.0
             cause = f"TF1 decays LAYER as weight_decay {show(wanted)} would, not {show(given)}"
             fix = f"pass `weight_decay={show(wanted)}`, for the weights that TF1 decays"
-            return at_weight(evidence.sides, "update", index, cause, fix)
+            return at_weight(evidence.rig, "update", index, cause, fix)
     if given:
         cause = f"the port's optimizer applies weight_decay {show(given)}, and TF1's steps differ"
         return at_update(evidence, cause, "match TF1's decay and the weights that it spares")
@@ -186,5 +137,5 @@ def unknown(evidence: Evidence, step: Step) -> Finding:
     cause = f"{UNKNOWN}: on the same gradients, {evidence.run_of(step)}, the steps differ"
     fix = "compare the update rules, and what is done to gradients before them"
     if failing and len(failing) < len(step.measures["update"]) / 2:
-        return at_weight(evidence.sides, "update", failing[0], f"{cause} for LAYER", fix)
+        return at_weight(evidence.rig, "update", failing[0], f"{cause} for LAYER", fix)
     return at_update(evidence, cause, fix)

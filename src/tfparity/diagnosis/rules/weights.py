@@ -1,28 +1,21 @@
-"""Weights that have no partner, and settings that are read rather than measured."""
+"""Explain the weights that have no partner."""
 
-import math
 from typing import Any
 
 import tensorflow as tf
 
+from tfparity.checking.findings import at_weight
 from tfparity.checking.report import Finding
-from tfparity.checking.sides import Sides
-from tfparity.diagnosis.rules.evidence import at_weight, show
-from tfparity.graph.weights import Weight, epsilon_at
+from tfparity.checking.rig import Rig
+from tfparity.checking.stages.forward import Unpaired
+from tfparity.graph.weights import Weight
 
 SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
 
 
-def unpaired(sides: Sides) -> list[Finding]:
+def unpaired(mismatch: Unpaired) -> list[Finding]:
     """One finding for each layer, in the order of the data flow."""
-    taken, links = sides.pairing.taken, sides.pairing.links
-    originals = [w for w in sides.originals if w.required and w.name not in taken]
-    originals = [w for w in originals if w.uses or w.shape]
-    ported = [
-        weight
-        for i, weight in enumerate(sides.ported)
-        if i not in links and (sides.weights[i].trainable or weight.role in ("mean", "variance"))
-    ]
+    rig, originals, ported = mismatch.rig, list(mismatch.old), mismatch.port
     found = []
     for weight in sorted(ported, key=lambda weight: weight.position):
         similar = [
@@ -31,21 +24,21 @@ def unpaired(sides: Sides) -> list[Finding]:
         partner = min(similar, key=lambda w: abs(w.depth - weight.depth), default=None)
         if partner and partner.shape != weight.shape:
             originals.remove(partner)
-            found.append((weight.depth, _other_shape(sides, weight, partner)))
+            found.append((weight.depth, _other_shape(rig, weight, partner)))
         else:
-            found.append((weight.depth, _only_in_port(sides, weight)))
+            found.append((weight.depth, _only_in_port(rig, weight)))
     # A missing layer is one finding, that of its kernel.
     kernels = {weight.name for weight in originals if weight.anchor}
     originals = [w for w in originals if w.anchor or not w.parents or not w.parents <= kernels]
-    found += [(weight.depth, _only_in_tf1(sides, weight)) for weight in originals]
+    found += [(weight.depth, _only_in_tf1(rig, weight)) for weight in originals]
     unique: dict[Any, Finding] = {}
     for _, finding in sorted(found, key=lambda item: item[0]):
         unique.setdefault(finding.layer or finding.cause, finding)
     return list(unique.values())
 
 
-def _other_shape(sides: Sides, weight: Weight, partner: Weight) -> Finding:
-    name = sides.weights[int(weight.name)].name
+def _other_shape(rig: Rig, weight: Weight, partner: Weight) -> Finding:
+    name = rig.port.weights[int(weight.name)].name
     cause = (
         f"TF1's {partner.name} has shape {partner.shape}, the {name} of LAYER has {weight.shape}"
     )
@@ -55,43 +48,41 @@ def _other_shape(sides: Sides, weight: Weight, partner: Weight) -> Finding:
         )
     else:
         fix = "use TF1's kernel size, or correct the size of the layer's input"
-    finding = at_weight(sides, "weights", int(weight.name), cause, fix)
+    finding = at_weight(rig, "weights", int(weight.name), cause, fix)
     finding.tf1_op = partner.name
     return finding
 
 
-def _only_in_port(sides: Sides, weight: Weight) -> Finding:
+def _only_in_port(rig: Rig, weight: Weight) -> Finding:
     index = int(weight.name)
-    name, layer = sides.weights[index].name, sides.layer_of(index)
-    for link in sides.links:
-        original, own = link.originals[0], sides.ported[link.index]
+    name, layer = rig.port.weights[index].name, rig.port.layer_of(index)
+    for link in rig.setup.links:
+        original, own = link.originals[0], rig.setup.pairing.ported[link.index]
         alike = own.anchor and (own.shape, own.depth) == (weight.shape, weight.depth)
         if alike and len(original.uses) > len(own.uses):
             uses = len(original.uses)
             cause = f"TF1 shares {original.name} between {uses} uses, but LAYER has its own"
             return at_weight(
-                sides, "weights", index, cause, "call one layer object twice", "variable-reuse"
+                rig, "weights", index, cause, "call one layer object twice", "variable-reuse"
             )
     switch = SWITCHES.get(name, "")
     cause = f"LAYER has a {name} {weight.shape} that TF1 does not have"
     if getattr(layer, switch, None) is True:
         slim = "batch-norm-defaults" if name == "gamma" else None
-        return at_weight(sides, "weights", index, cause, f"pass `{switch}=False`", slim)
+        return at_weight(rig, "weights", index, cause, f"pass `{switch}=False`", slim)
     if not weight.uses:
-        return at_weight(
-            sides, "weights", index, f"{cause}, and the port never uses it", "remove it"
-        )
-    return at_weight(sides, "weights", index, cause, "remove it, or pair it with --map")
+        return at_weight(rig, "weights", index, f"{cause}, and the port never uses it", "remove it")
+    return at_weight(rig, "weights", index, cause, "remove it, or pair it with --map")
 
 
-def _only_in_tf1(sides: Sides, weight: Weight) -> Finding:
+def _only_in_tf1(rig: Rig, weight: Weight) -> Finding:
     role = "weight" if weight.role == "other" else weight.role
     cause = f"TF1's {role} {weight.name} {weight.shape} has no partner in the port"
-    for layer in [sides.port.model, *(layer for layer, _ in sides.port.layers())]:
+    for layer in [rig.port.model, *(layer for layer, _ in rig.port.code.layers())]:
         for name, value in vars(layer).items():
             if isinstance(value, tf.Variable) and tuple(value.shape) == weight.shape:
                 cause += f": `{layer.name}.{name}` is a tf.Variable, which Keras does not track"
-                source = sides.port.source(layer)
+                source = rig.port.code.source(layer)
                 return Finding(
                     "weights",
                     layer.name,
@@ -104,35 +95,16 @@ def _only_in_tf1(sides: Sides, weight: Weight) -> Finding:
     switch = SWITCHES.get(weight.role, "")
     beside = [
         link.index
-        for link in sides.links
+        for link in rig.setup.links
         if link.originals[0].name in weight.parents or link.originals[0].parents == weight.parents
     ]
-    off = [i for i in beside if getattr(sides.layer_of(i), switch, None) is False]
-    off.sort(key=lambda i: sides.pairing.links[i].originals[0].name not in weight.parents)
+    off = [i for i in beside if getattr(rig.port.layer_of(i), switch, None) is False]
+    off.sort(key=lambda i: rig.setup.pairing.links[i].originals[0].name not in weight.parents)
     if off:
         finding = at_weight(
-            sides, "weights", off[0], f"{cause}: LAYER has {switch}=False", f"pass `{switch}=True`"
+            rig, "weights", off[0], f"{cause}: LAYER has {switch}=False", f"pass `{switch}=True`"
         )
         finding.tf1_op = weight.name
         return finding
     fix = "add the layer that is missing, or name an earlier tensor with --output"
     return Finding("weights", None, cause, fix, tf1_op=weight.name)
-
-
-def unseen_epsilons(sides: Sides) -> list[Finding]:
-    """An epsilon can be wrong by a factor of a million and not show on any batch tried."""
-    found = {}
-    for link in sides.links:
-        original, ported = link.originals[0], sides.ported[link.index]
-        if original.role == ported.role and original.role in ("gamma", "beta", "variance"):
-            ours = epsilon_at(sides.runner.flow, original.uses[0])
-            theirs = epsilon_at(sides.trace.flow, ported.uses[0])
-            if ours and theirs and not math.isclose(ours, theirs, rel_tol=0.01):
-                cause = f"TF1 uses epsilon {show(ours)}, LAYER uses {show(theirs)}"
-                batch = hasattr(sides.layer_of(link.index), "moving_mean")
-                slug = "batch-norm-epsilon" if batch else "layer-norm"
-                finding = at_weight(
-                    sides, "forward", link.index, cause, f"pass `epsilon={show(ours)}`", slug
-                )
-                found[finding.layer] = finding
-    return list(found.values())

@@ -1,0 +1,62 @@
+"""Give a built port the old model's weights, and leave it at the end as it was."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import tensorflow as tf
+
+from tfparity.graph.flow import Array
+from tfparity.ports.calling import Signature
+from tfparity.ports.port import Port
+from tfparity.ports.tracing import Trace
+from tfparity.weights.layouts import Link
+
+
+class PortRunner:
+    """`undo` takes back every change made to the port."""
+
+    def __init__(self, code: Port, undo: ExitStack) -> None:
+        self.code, self.model, self.undo = code, code.model, undo
+        self.weights = code.model.weights
+        self._owners = code.owners()
+        self._loaded: dict[int, list[Any]] = {}
+        self._traces: dict[tuple[Any, ...], Trace] = {}
+        keep(undo, [variable.value for variable in self.model.variables])
+
+    def layer_of(self, index: int) -> Any:
+        return self._owners.get(id(self.weights[index]))
+
+    def trace_call(self, signature: Signature, examples: list[Array], *, training: bool) -> Trace:
+        def step(tensors: list[Any]) -> Any:
+            return signature.call(self.model, tensors, training=training)
+
+        key = (training, *((x.shape[1:], x.dtype.kind) for x in examples))
+        if key not in self._traces:
+            self._traces[key] = Trace(self.code, step, examples, "calling the port")
+        return self._traces[key]
+
+    def drop_traces(self) -> None:
+        """Note that a layer's settings have changed."""
+        self._traces.clear()
+
+    def load(self, links: Iterable[Link], state: Mapping[str, Array]) -> None:
+        """Weights that the port already has from the same arrays are kept."""
+        for link in links:
+            made_of = [link, *(state[part] for part in link.parts)]
+            if list(map(id, made_of)) != list(map(id, self._loaded.get(link.index, []))):
+                variable = self.weights[link.index].value
+                variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
+                self._loaded[link.index] = made_of
+
+    def forget(self, *, trained: bool) -> None:
+        """Note that the port ran, and may have changed its weights."""
+        for index, weight in enumerate(self.weights):
+            if trained or not weight.trainable:
+                self._loaded.pop(index, None)
+
+
+def keep(undo: ExitStack, variables: Iterable[Any]) -> None:
+    """Put these variables back, at the end, as they are now."""
+    saved = [(variable, variable.read_value()) for variable in variables]
+    undo.callback(lambda: [variable.assign(value) for variable, value in saved])

@@ -1,0 +1,146 @@
+"""The two runners, and the setup that says what is compared with what."""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tfparity.checking.options import Options
+from tfparity.checking.port_runner import PortRunner
+from tfparity.checking.trials import user_data
+from tfparity.checking.trials.batches import Batch, Generator
+from tfparity.checking.trials.states import revealing
+from tfparity.errors import InputError
+from tfparity.graph.endpoints import Endpoints
+from tfparity.graph.flow import Array
+from tfparity.graph.runner import GraphRunner, State
+from tfparity.graph.training import Training
+from tfparity.graph.weights import Weight
+from tfparity.ports.calling import Signature
+from tfparity.ports.tracing import Result, Trace
+from tfparity.weights.layouts import Link
+from tfparity.weights.pairing import Pairing
+
+LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
+
+
+@dataclass(frozen=True)
+class Old:
+    """The old graph, ready to run, with what was read from it."""
+
+    runner: GraphRunner
+    ends: Endpoints
+    trainings: list[Training]
+    training: Training | None  # the one that is checked
+    loss: str | None
+    weights: list[Weight]
+    state: State  # as saved
+    shadows: dict[str, str]  # for each averaged variable, the variable that holds its average
+
+    _revealed: dict[frozenset[str], State] = field(default_factory=dict)
+
+    @cached_property
+    def large(self) -> bool:
+        return sum(math.prod(weight.shape) for weight in self.weights) > LARGE
+
+    def revealing_state(self, pairing: Pairing) -> State:
+        """The saved state, with weights that make every paired layer matter."""
+        key = frozenset(pairing.taken)
+        if key not in self._revealed:
+            self._revealed.clear()
+            self._revealed[key] = revealing(self.state, pairing.links.values())
+        return self._revealed[key]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    generator: Generator
+    data: user_data.Examples | None = None
+    rows: int | None = None  # of every batch, if either side or the user fixes them
+    any_rows: bool = True  # whether the port was traced for batches of any size
+    signature: Signature
+    outputs: list[str]
+    headless: Sequence[int] = ()  # outputs compared before the port's softmax or sigmoid
+    row_counts: list[str]  # placeholders that are told the size of the batch
+    feeds: dict[str, Array]  # in inference
+    train_feeds: dict[str, Array] = field(default_factory=dict)
+    training_inputs: dict[str, int] = field(default_factory=dict)  # of a copy made for training
+    pairing: Pairing = field(default_factory=Pairing)
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return list(self.pairing.links.values())
+
+
+@dataclass(frozen=True)
+class Rig:
+    """Both sides, set to take the same weights, batches and random numbers.
+
+    A search or a trial makes another rig with `using`, and never edits one.
+    """
+
+    old: Old
+    port: PortRunner
+    options: Options
+    setup: Setup
+
+    def using(self, **changes: Any) -> Rig:
+        return replace(self, setup=replace(self.setup, **changes))
+
+    def batch(self, number: int, style: str = "normal") -> Batch:
+        setup = self.setup
+        # Two sizes tell a sum over the batch from a constant factor.
+        rows = setup.rows or (2 if self.old.large else 5 + (number % 2 if setup.any_rows else 0))
+        return user_data.next_batch(setup.data, setup.generator, rows, style, number)
+
+    @cached_property
+    def revealing_state(self) -> State:
+        return self.old.revealing_state(self.setup.pairing)
+
+    @cached_property
+    def trace(self) -> Trace:
+        """The port in inference."""
+        return self.trace_call(training=False)
+
+    def trace_call(self, *, training: bool) -> Trace:
+        signature = self.setup.signature
+        examples = signature.select(self.batch(0).inputs)
+        trace = self.port.trace_call(signature, examples, training=training)
+        if not trace.returned:
+            raise InputError("the port returns no tensor")
+        return trace.before_heads(self.setup.headless)
+
+    def load(self, state: Mapping[str, Array]) -> None:
+        self.port.load(self.setup.links, state)
+
+    def run_port(
+        self, trace: Trace, batch: Batch, state: Mapping[str, Array], gradient_scale: float = 1.0
+    ) -> Result:
+        self.load(state)
+        trace.noise.seed = batch.seed
+        trains = trace.loss is not None
+        arrays = self.setup.signature.select(batch.inputs) + (batch.labels if trains else [])
+        try:
+            return trace.run(arrays, gradient_scale)
+        finally:
+            self.port.forget(trained=trains)
+
+    def feeds(self, batch: Batch, *, training: bool) -> dict[str, Array]:
+        setup = self.setup
+        feeds = {tensor: np.asarray(len(batch.inputs[0])) for tensor in setup.row_counts}
+        feeds |= dict(zip(self.old.ends.inputs, batch.inputs, strict=True))
+        if not training:
+            return feeds | setup.feeds
+        feeds |= {tensor: batch.inputs[i] for tensor, i in setup.training_inputs.items()}
+        feeds |= {s.tensor: y for s, y in zip(setup.generator.labels, batch.labels, strict=True)}
+        return feeds | setup.train_feeds
+
+    def run_old(
+        self, fetches: Sequence[str], batch: Batch, state: Mapping[str, Array], *, training: bool
+    ) -> dict[str, Array]:
+        self.old.runner.noise.seed = batch.seed
+        return self.old.runner.run(fetches, self.feeds(batch, training=training), state)

@@ -1,0 +1,74 @@
+"""Read what a check needs from the old graph: its ends, its training and its weights."""
+
+from contextlib import ExitStack
+
+from tfparity.checking.options import Options, name_of, names_of
+from tfparity.checking.rig import Old
+from tfparity.errors import InputError
+from tfparity.graph.endpoints import Endpoints, find_endpoints
+from tfparity.graph.flow import VARIABLES
+from tfparity.graph.inputs import require_usable
+from tfparity.graph.original import Original
+from tfparity.graph.runner import GraphRunner, State
+from tfparity.graph.training import Training, find_trainings, shadows
+from tfparity.graph.weights import Weight, graph_weights
+
+
+def open_old(model: Original, options: Options, undo: ExitStack, *, trains: bool) -> Old:
+    """`trains` says whether the port does, and so needs the weights that only the loss reads."""
+    runner = GraphRunner(model).fed_at([*names_of(options.inputs), *names_of(options.labels)])
+    undo.callback(runner.close)
+    trainings = find_trainings(runner)
+    training, loss = _choose_training(runner, trainings, options)
+    inputs, outputs, labels, fed = (
+        [runner.find(name) for name in names_of(given)]
+        for given in (
+            options.inputs,
+            options.output,
+            options.labels,
+            [*options.feed, *options.train_feed],
+        )
+    )
+    ends = find_endpoints(runner, loss, inputs, outputs, labels, fed)
+    require_usable(runner, ends, fed)
+
+    weights, constants = graph_weights(runner.flow, model.values, ends.inputs, ends.outputs)
+    if loss is not None and trains:
+        weights += _weights_of_loss(runner, ends, loss, weights)
+    state = constants | model.values
+    for part in (part for weight in weights for part in weight.parts):
+        if part not in state and runner.flow[part].op in VARIABLES:
+            raise InputError(f"the graph and the checkpoint are mismatched: no value for {part}")
+    averages = shadows(model.values)
+    state |= averaged(state, averages, options.ema)
+    return Old(runner, ends, trainings, training, loss, weights, state, averages)
+
+
+def _choose_training(
+    runner: GraphRunner, trainings: list[Training], options: Options
+) -> tuple[Training | None, str | None]:
+    only = trainings[0] if len(trainings) == 1 else None
+    if options.loss is None:
+        return only, only.loss if only else None
+    flow, loss = runner.flow, runner.find(name_of(options.loss))
+    named = (t for t in trainings if t.loss and flow.origin(t.loss) is flow.origin(loss))
+    return next(named, only), loss
+
+
+def _weights_of_loss(
+    runner: GraphRunner, ends: Endpoints, loss: str, known: list[Weight]
+) -> list[Weight]:
+    """Those that the outputs do not use, such as an auxiliary head's."""
+    names = {weight.name for weight in known}
+    inputs = dict.fromkeys([*ends.inputs, *ends.loss_inputs])
+    found, _ = graph_weights(runner.flow, runner.model.values, inputs, [*ends.outputs, loss])
+    found = [w for w in found if w.name not in names and w.required and w.uses]
+    for weight in found:
+        weight.only_in_training = True
+    return found
+
+
+def averaged(state: State, averages: dict[str, str], ema: bool | None) -> State:
+    if ema and not averages:
+        raise InputError("--ema was given, but the TF1 model has no moving averages of its weights")
+    return {name: state[shadow] for name, shadow in averages.items() if ema}
