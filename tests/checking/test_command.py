@@ -85,7 +85,7 @@ def test_bad_input_is_2(run, words, message):
 
 
 def test_a_fault_of_our_own_is_2_and_never_1(run, monkeypatch):
-    monkeypatch.setattr("tfparity.tasks.check.check_forward", lambda sides: {}["oops"])
+    monkeypatch.setattr("tfparity.tasks.check.check_forward", lambda *_: {}["oops"])
     status, result, _ = run(MLP.model, MLP.port, "--json")
     assert status == 2
     assert "oops" in result["error"]

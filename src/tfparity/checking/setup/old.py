@@ -2,12 +2,13 @@
 
 from contextlib import ExitStack
 
-from tfparity.checking.options import Options, name_of, names_of
+from tfparity.checking.options import Options, by_name, name_of, names_of
 from tfparity.checking.rig import Old
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import Endpoints, find_endpoints
 from tfparity.graph.flow import VARIABLES
 from tfparity.graph.inputs import require_usable
+from tfparity.graph.modes import read_feeds
 from tfparity.graph.original import Original
 from tfparity.graph.runner import GraphRunner, State
 from tfparity.graph.training import Training, find_trainings, shadows
@@ -20,15 +21,12 @@ def open_old(model: Original, options: Options, undo: ExitStack, *, trains: bool
     undo.callback(runner.close)
     trainings = find_trainings(runner)
     training, loss = _choose_training(runner, trainings, options)
-    inputs, outputs, labels, fed = (
+    inputs, outputs, labels = (
         [runner.find(name) for name in names_of(given)]
-        for given in (
-            options.inputs,
-            options.output,
-            options.labels,
-            [*options.feed, *options.train_feed],
-        )
+        for given in (options.inputs, options.output, options.labels)
     )
+    fed = list(read_feeds(runner, by_name(options.feed)))
+    fed += read_feeds(runner, by_name(options.train_feed))
     ends = find_endpoints(runner, loss, inputs, outputs, labels, fed)
     require_usable(runner, ends, fed)
 
