@@ -15,6 +15,8 @@ from tfparity.cli.main import make_parser
 
 # Blocks in any other language would escape the tests below.
 NOT_CODE = {"text", "diff", "json", "csv", "toml", "yaml"}
+MEASURED = re.compile(r"(?<![=\w.])(?:\d(?:\.\d+)?e[-+]\d+|0\b(?!\.))")  # `name=1e-08` is a setting
+ROUNDING = 1e-6  # below this, an error of float32 is as good as none
 
 
 def each_page(chosen):
@@ -22,21 +24,46 @@ def each_page(chosen):
     return pytest.mark.parametrize("page", chosen, ids=names)
 
 
-def without_rounding(text):
-    """The sizes of rounding errors, and so the widths of columns, depend on the processor."""
+def words_and_errors(text):
+    """Rounding errors, and so the widths of columns, depend on the processor."""
+    errors = []
 
     def masked(block):
-        return re.sub(r"[\s─━]+", " ", re.sub(r"\d(\.\d+)?e[-+]\d+|\b0\b(?!\.)", "0", block[0]))
+        errors.extend(map(float, MEASURED.findall(block[0])))
+        return re.sub(r"[\s─━]+", " ", MEASURED.sub("0", block[0]))
 
-    return re.sub(r"```console.*?```", masked, text, flags=re.S)
+    return re.sub(r"```console.*?```", masked, text, flags=re.S), errors
+
+
+def assert_fresh(written, fresh):
+    """The words are the same, and each error has the same order of size."""
+    advice = "run `python -m tests.guide.regenerate`"
+    (words, errors), (fresh_words, fresh_errors) = map(words_and_errors, (written, fresh))
+    assert words == fresh_words, advice
+    for pair in zip(errors, fresh_errors, strict=True):
+        assert max(pair) < 10 * max(min(pair), ROUNDING), f"{pair[0]} is now {pair[1]}: {advice}"
+
+
+@pytest.mark.parametrize(
+    ("written", "fresh", "alike"),
+    [
+        ("error 0e+00", "error  4.8e-07", True),
+        ("error 9.0e-02", "error 1.1e-01", True),
+        ("error 9.0e-02", "error 2.0e-03", False),
+        ("error 0", "error 3.0e-05", False),
+        ("epsilon=1e-08", "epsilon=1e-07", False),
+    ],
+)
+def test_errors_are_compared_by_their_order_of_size(written, fresh, alike):
+    with contextlib.nullcontext() if alike else pytest.raises(AssertionError):
+        assert_fresh(f"```console\n{written}\n```", f"```console\n{fresh}\n```")
 
 
 @each_page(PAGES)
 def test_the_page_is_fresh_and_its_python_runs(page):
     with pages.scratch_folder():
         # First, since a page's commands may write files that its Python reads.
-        fresh = without_rounding(regenerated(page))
-        assert without_rounding(page.read_text()) == fresh, "run `python -m tests.guide.regenerate`"
+        assert_fresh(page.read_text(), regenerated(page))
 
         if any(pages.PROCESS_WIDE.search(block.text) for block in pages.python_blocks(page)):
             command = [sys.executable, "-m", "tests.guide.pages", page]
