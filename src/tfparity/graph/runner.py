@@ -29,7 +29,7 @@ class GraphRunner:
         self.model = model
         self.cuts = {**safety.pipeline_outputs(model.graph_def), **(cuts or {})}
         graph_def, self.refused = safety.sanitize(model.graph_def, self.cuts)
-        self.flow = Flow(graph_def)
+        self.graph_def, self.flow = graph_def, Flow(graph_def)
         self.noise = Noise()
         runnable = tf.compat.v1.GraphDef()
         runnable.CopyFrom(graph_def)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfparity.graph.simplify.stored import Stored
-from tfparity.graph.simplify.values import Mode, Op, Value, stored_in
+from tfparity.graph.simplify.values import Input, Mode, Op, Value, stored_in
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,14 @@ class Layer:
     outputs: Sequence[Value | None] = ()
     writes: frozenset[str] = frozenset()
 
+    @property
+    def reads(self) -> list[Value]:
+        """Its inputs, and the values among its arguments."""
+        given = [
+            x for each in self.arguments.values() for x in (each if type(each) is list else [each])
+        ]
+        return [*self.inputs, *(x for x in given if isinstance(x, Op | Input))]
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -47,7 +55,11 @@ class Block:
 
     `inputs` are the `Op`s and `Input`s from outside that the ops read, if only for a `Size`, and
     `outputs` the ops that are read from outside. So blocks are joined where one's output is
-    another's input. A layer may need fewer inputs than its ops. An op is in exactly one block.
+    another's input. A layer may need fewer inputs than its ops. An `Input` that is not one of the
+    network's is a setting that the file does not hold, such as a dropout rate.
+
+    An op is the output of one block at most. One that several blocks need, but that is no edge
+    between them, is among the `ops` of each: a shape, a rate, an array's reshape, a mask's cast.
     """
 
     name: str  # the old scope, not cleaned; no two blocks have the same

@@ -113,6 +113,13 @@ def bodies(op: Op) -> list[Body]:
     return [attr for attr in op.attrs.values() if isinstance(attr, Body)]
 
 
+def with_bodies(ops: Iterable[Op]) -> list[Op]:
+    found = []
+    for op in ops:
+        found += [*with_bodies(each for body in bodies(op) for each in body.ops), op]
+    return found
+
+
 def walk(
     start: Iterable[Value], stop: Container[Value] = (), mode: Mode | None = None
 ) -> list[Value]:

@@ -1,0 +1,188 @@
+"""Lift a simplified graph to blocks: layers where an idiom matches, and generic blocks between."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from tfparity.graph.simplify.families import NOISE, PRODUCTS
+from tfparity.graph.simplify.graph import Simplified
+from tfparity.graph.simplify.values import Input, Op, Size, Value, bodies
+from tfparity.model.blocks import Block, Layer, Network
+from tfparity.model.context import Context
+from tfparity.model.idioms import IDIOMS, REWRITES
+from tfparity.model.naming import name_blocks, scope_of
+
+
+def lift(
+    graph: Simplified, inputs: Sequence[str], outputs: Sequence[str], *, trains: bool = False
+) -> Network:
+    """The blocks between these tensors. `trains` says whether the graph has a train op.
+
+    Recurrent networks are rewritten first, in `graph` itself: ask it for values afterwards.
+    """
+
+    def context() -> Context:
+        return Context(graph, [graph.value(tensor) for tensor in outputs], trains=trains)
+
+    current = context()
+    for rewrite in REWRITES:
+        while equals := rewrite(current):
+            graph.replace(equals)
+            before, current = current, context()
+            if before.outputs == current.outputs:
+                break
+    fed = tuple(graph.value(tensor) for tensor in inputs)
+    return Network(fed, current.outputs, tuple(_Lifter(current, fed).blocks()), current.modes)
+
+
+def _sources(values: Iterable[Value]) -> list[Value]:
+    """The ops and inputs among these values, and those whose sizes they are."""
+    found = (value.of if isinstance(value, Size) else value for value in values)
+    return [value for value in dict.fromkeys(found) if isinstance(value, Op | Input)]
+
+
+class _Lifter:
+    def __init__(self, context: Context, inputs: Sequence[Value]) -> None:
+        self._context = context
+        self._place = {op: place for place, op in enumerate(context.ops)}
+        # The other ops work out sizes and settings, or prepare an array. They make no block.
+        self._data: set[Value] = {*inputs, *context.outputs}
+        for op in context.ops:
+            if _is_costly(op) or not self._data.isdisjoint(op.inputs):
+                self._data.add(op)
+                self._data.update(op.inputs[:1] if op.type == "Item" else ())
+
+    def blocks(self) -> list[Block]:
+        """Work back from the outputs, so that the larger of two idioms is met first."""
+        needed, given = set(self._context.outputs), set[Value]()
+        parts: list[tuple[list[Op], Layer | None]] = []
+        leftovers = []
+        for op in reversed(self._context.ops):
+            if op in given or op not in needed:
+                continue
+            if claim := self._claim(op):
+                parts.append(claim)
+                given.update(filter(None, claim[1].outputs))
+                needed.update(self._inputs(claim[0]))
+            else:
+                leftovers.append(op)
+                needed.update(self._inputs(self._completed([op])))
+        parts += [(self._completed(group), None) for group in self._groups(leftovers)]
+        read = {*self._context.outputs, *(x for ops, _ in parts for x in self._inputs(ops))}
+        blocks = []
+        for ops, layer in parts:
+            outputs = [op for op in ops if op in read]
+            if layer is not None:
+                outputs = [op for op in ops if op in layer.outputs] or ops[-1:]
+            elif not outputs:
+                continue
+            blocks.append(Block("", tuple(ops), layer, (*self._inputs(ops),), tuple(outputs)))
+        return name_blocks(self._in_order(blocks))
+
+    def _claim(self, op: Op) -> tuple[list[Op], Layer] | None:
+        for idiom in IDIOMS:
+            if (layer := idiom(op, self._context)) is not None:
+                results = [value for value in layer.outputs if value is not None] or [op]
+                ops = self._between(results, set(layer.reads))
+                if ops and self._stands_alone(ops, results, layer):
+                    return ops, layer
+        return None
+
+    def _between(self, results: Sequence[Value], inputs: set[Value]) -> list[Op]:
+        found, stack = set[Op](), list(results)
+        while stack:
+            value = stack.pop()
+            if isinstance(value, Op) and value not in found and value not in inputs:
+                found.add(value)
+                stack += value.inputs
+        return self._completed(found, inputs)
+
+    def _stands_alone(self, ops: list[Op], results: Sequence[Value], layer: Layer) -> bool:
+        """Another block may work out one of these ops again, unless it has weights or noise."""
+        if not all(x in self._place or isinstance(x, Input) for x in layer.reads):
+            return False
+        own, unique = set(ops), set[Value]()
+        for op in ops:
+            weighted = op in self._data and any(map(self._context.is_weight, op.inputs))
+            if weighted or _is_costly(op) or not unique.isdisjoint(op.inputs):
+                unique.add(op)
+        return all(
+            own.issuperset(self._context.readers(value)) and value not in self._context.outputs
+            for value in unique.difference(results)
+        )
+
+    def _completed(self, ops: Iterable[Op], inputs: Iterable[Value] = ()) -> list[Op]:
+        """These ops in running order, with those that prepare their sizes, settings and arrays."""
+        found, outside = set(ops), set(inputs)
+        stack = list(found)
+        while stack:
+            for x in _sources(stack.pop().inputs):
+                if isinstance(x, Op) and not (x in self._data or x in found or x in outside):
+                    found.add(x)
+                    stack.append(x)
+        return sorted(found, key=self._place.__getitem__)
+
+    def _inputs(self, ops: Sequence[Op]) -> list[Value]:
+        own = set(ops)
+        return [x for x in _sources(x for op in ops for x in op.inputs) if x not in own]
+
+    def _groups(self, leftovers: list[Op]) -> list[list[Op]]:
+        """Connected ops of one name scope. `leftovers` are in reverse running order.
+
+        An op's depth is the most borders of blocks on a way from it to an output. Only ops of equal
+        depth are joined, so no way leads out of a block and back in.
+        """
+        left, depth = set(leftovers), dict[Op, int]()
+        group = {op: [op] for op in leftovers}
+        for op in reversed(self._context.ops):
+            if op.type == "Item" and op in left:
+                continue
+            readers = [
+                reader
+                for direct in self._context.readers(op)
+                for reader in self._through(direct, left)
+            ]
+            near = {r for r in readers if op in left and r in left and _related(op, r)}
+            depth[op] = max((depth[r] + (r not in near) for r in readers), default=0)
+            joined = [r for r in readers if r in near and depth[r] == depth[op]]
+            joined += [r for r in self._context.readers(op) if r.type == "Item" and r in left]
+            for other in joined if op in left else ():
+                small, large = sorted((group[op], group[other]), key=len)
+                if small is not large:
+                    large += small
+                    group |= dict.fromkeys(small, large)
+        return list({id(ops): ops for ops in group.values()}.values())
+
+    def _through(self, reader: Op, left: set[Op]) -> list[Op]:
+        """An item stays with the op that it is a result of, so its readers count as that op's."""
+        return (
+            self._context.readers(reader) if reader.type == "Item" and reader in left else [reader]
+        )
+
+    def _in_order(self, blocks: list[Block]) -> list[Block]:
+        makers = {value: block for block in blocks for value in block.outputs}
+        waiting = {b: {makers[x] for x in b.inputs if x in makers} for b in blocks}
+        followers = defaultdict(list)
+        for block, before in waiting.items():
+            for other in before:
+                followers[other].append(block)
+        places = {block: (self._place[block.ops[-1]], i) for i, block in enumerate(blocks)}
+        ready, ordered = sorted(places[block] for block in blocks if not waiting[block]), []
+        while ready:
+            ordered.append(blocks[heapq.heappop(ready)[1]])
+            for block in followers[ordered[-1]]:
+                waiting[block].remove(ordered[-1])
+                if not waiting[block]:
+                    heapq.heappush(ready, places[block])
+        assert len(ordered) == len(blocks), "blocks form a cycle"
+        return ordered
+
+
+def _is_costly(op: Op) -> bool:
+    """Whether an op must not be worked out twice."""
+    return op.type in PRODUCTS or op.type in NOISE or bool(bodies(op))
+
+
+def _related(a: Op, b: Op) -> bool:
+    short, long = sorted((f"{scope_of(a.name)}/", f"{scope_of(b.name)}/"), key=len)
+    return short == "/" or long.startswith(short)

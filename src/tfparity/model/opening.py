@@ -1,0 +1,42 @@
+"""Simplify an old graph with its modes bound as the checker binds them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfparity.graph.modes import MEANS_INFERENCE, complete_feeds
+from tfparity.graph.runner import GraphRunner
+from tfparity.graph.simplify.graph import MODES, Simplified
+from tfparity.graph.simplify.stored import Array
+from tfparity.graph.simplify.values import Mode
+
+
+def simplify(
+    runner: GraphRunner,
+    inputs: Sequence[str],
+    fetches: Sequence[str],
+    feeds: Mapping[Mode, Mapping[str, Array]] | None = None,
+    values: Mapping[str, Array] | None = None,
+) -> Simplified:
+    """`inputs` are fed, labels among them. Flags and rates that `fetches` read are guessed.
+
+    `feeds` are the user's, for each mode. `values` replace the saved ones, as `--ema` does.
+    """
+    bound: dict[Mode, dict[str, Any]] = {}
+    for mode in MODES:
+        given, training = (feeds or {}).get(mode, {}), mode == "training"
+        guessed, _ = complete_feeds(runner, list(fetches), given, training=training)
+        bound[mode] = {**_flag_variables(runner, training=training), **guessed, **given}
+    specs = {name: tf.TensorSpec(runner.shape(name), runner.dtype(name)) for name in inputs}
+    return Simplified(runner.graph_def, values or runner.model.values, specs, bound)
+
+
+def _flag_variables(runner: GraphRunner, *, training: bool) -> dict[str, bool]:
+    """TFLearn keeps the mode in a variable."""
+    return {
+        f"{name}:0": training != bool(MEANS_INFERENCE.search(name.rpartition("/")[2]))
+        for name, value in runner.model.values.items()
+        if value.dtype == np.bool_ and not value.shape
+    }
