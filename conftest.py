@@ -3,6 +3,7 @@
 import gc
 import os
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,19 +11,64 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # several processes share a GPU
 
+PRETENDED = "/CPU:1"
+
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require-gpu", action="store_true", help="fail, rather than skip, GPU cases without a GPU"
+        "--require-gpu",
+        action="store_true",
+        help="run the tests that take a device on each GPU, and fail without one",
     )
+    parser.addoption(
+        "--pretend-gpu",
+        action="store_true",
+        help="run the tests that take a device on a second logical CPU, with a GPU listed",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("require_gpu") and not gpus():
+        raise pytest.UsageError("--require-gpu: TensorFlow sees no GPU")
+    if config.getoption("pretend_gpu") or not sees_gpus(config):
+        # Every other test, and each process that it starts, is held to the CPU's tolerances.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    if config.getoption("pretend_gpu"):
+        import tensorflow as tf
+
+        [cpu] = tf.config.list_physical_devices("CPU")
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, two)
+
+
+def sees_gpus(config):
+    return config.getoption("require_gpu") or config.getoption("benchmark_only")
 
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        import tensorflow as tf
+        metafunc.parametrize("device", devices(metafunc.config), indirect=True)
 
-        gpus = range(max(len(tf.config.list_physical_devices("GPU")), 1))
-        metafunc.parametrize("device", ["/CPU:0", *(f"/GPU:{i}" for i in gpus)], indirect=True)
+
+def devices(config):
+    if config.getoption("pretend_gpu"):
+        return [PRETENDED]
+    if not sees_gpus(config):
+        return ["/CPU:0"]
+    return ["/CPU:0", *gpus()] if config.getoption("benchmark_only") else gpus()
+
+
+def gpus():
+    import tensorflow as tf
+
+    return [f"/GPU:{index}" for index in range(len(tf.config.list_physical_devices("GPU")))]
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("require_gpu") or config.getoption("pretend_gpu"):
+        others = [item for item in items if "device" not in item.fixturenames]
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if "device" in item.fixturenames]
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -60,12 +106,11 @@ def shared():
 
 @pytest.fixture
 def device(request):
-    """The CPU and each GPU in turn, as the default device, with TF32 off."""
+    """The default device, with TF32 off: the CPU, unless an option asks for another."""
     import tensorflow as tf
 
-    if "GPU" in request.param and not tf.config.list_physical_devices("GPU"):
-        stop = pytest.fail if request.config.getoption("require_gpu") else pytest.skip
-        stop("TensorFlow sees no GPU")
+    from tests.devices import pretended_gpu
+
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    with tf.device(request.param):
+    with pretended_gpu() if request.param == PRETENDED else nullcontext(), tf.device(request.param):
         yield request.param
