@@ -80,6 +80,43 @@ def test_the_single_file_format_is_read_with_its_graph(tmp_path, original):
     np.testing.assert_equal(read_model(tmp_path).values, read_model(original).values)
 
 
+def partitioned():
+    for shard in range(2):
+        with tf.device(f"/cpu:{shard}"):
+            start = np.arange(shard, shard + 15, dtype="float32").reshape(5, 3)
+            parts = v1.fixed_size_partitioner(2)
+            v1.get_variable(f"w{shard}", initializer=start, partitioner=parts)
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_the_format_v1_may_be_sharded_and_partitioned(tmp_path, sharded):
+    config = v1.ConfigProto(device_count={"CPU": 2})
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        partitioned()
+        session.run(v1.global_variables_initializer())
+        saver = v1.train.Saver(write_version=v1.train.SaverDef.V1, sharded=sharded)
+        for step in (1, 2):
+            saver.save(session, str(tmp_path / "run" / "model.ckpt"), step)
+    folder = (tmp_path / "run").rename(tmp_path / "run[1]")
+    for path in (folder, *folder.glob("model.ckpt-2*")):
+        model = read_model(path)
+        assert model.path == str(folder / "model.ckpt-2")
+        np.testing.assert_equal(model.values["w1/part_1"], [[10, 11, 12], [13, 14, 15]])
+    if sharded:
+        (folder / "model.ckpt-2-00001-of-00002").unlink()
+        with pytest.raises(InputError, match="has 1 of its 2 shards"):
+            read_model(folder)
+
+
+@pytest.mark.parametrize("name", [".", ".meta", "./.index"])
+def test_a_prefix_may_be_empty(folder, name, monkeypatch):
+    for path in list(folder.glob("model.*")):
+        path.rename(folder / path.name.removeprefix("model"))
+    assert read_model(folder / name).values["W1"].shape == (4, 5)
+    monkeypatch.chdir(folder)
+    assert read_model(name).kind == "checkpoint"
+
+
 def test_a_saver_that_renames_variables_is_followed(tmp_path):
     def swapping():
         return v1.train.Saver(dict(zip("ba", v1.global_variables(), strict=True)))

@@ -31,6 +31,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
     add("port", metavar="PORT", help="FILE.py:FUNCTION or MODULE:FUNCTION; gives a Keras 3 model")
+    add_options(parser)
+
+
+def add_export(parser: ArgumentParser) -> None:
+    text = "also write a SavedModel that serves as the old one did"
+    parser.add_argument("--export", metavar="DIR", help=text)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--input", metavar="T", **repeated, help="an input, in the port's order; KEY=T for a dict")
     add("--output", metavar="T", **repeated, help="the tensor that the port's output stands for")

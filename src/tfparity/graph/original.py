@@ -1,9 +1,44 @@
 """The old model, whatever kind of file it came from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfparity.graph.flow import Array
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A Keras 3 object as data: a name of Keras's ("Adam") or of ours ("compat.Keras2Adam").
+
+    A function has no `settings`. A setting is plain data, or a recipe, as a schedule is.
+    """
+
+    kind: str
+    settings: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What a Keras 2 file says that `compile` was given. The graph's train op decides."""
+
+    optimizer: Recipe
+    losses: Sequence[Recipe | None]  # for each output; None if it has none, or the user's own
+    loss_weights: Sequence[float]
+    labels: Sequence[str | None]  # the placeholder of each output's labels
+    metrics: Sequence[Sequence[Recipe]]
+
+
+@dataclass(frozen=True)
+class LayerCall:
+    """One call of a layer of Keras 2, as its config and the traced graph have it."""
+
+    kind: str
+    config: Mapping[str, Any]
+    inputs: Sequence[str]  # tensors
+    outputs: Sequence[str]
+    weights: Mapping[str, str]  # nodes, by the path of their attribute, such as "cell.bias"
+    arguments: Mapping[str, Any]  # plain data, or a list of tensors
 
 
 @dataclass
@@ -28,6 +63,8 @@ class Original:
     path: str | None = None  # the file or prefix that was read
     notes: list[str] = field(default_factory=list)  # what reading it had to assume or leave out
     served: Served | None = None  # of a SavedModel with signatures
+    calls: list[LayerCall] = field(default_factory=list)  # of a Keras 2 model
+    compiled: Compiled | None = None
 
     @property
     def trains(self) -> bool:

@@ -1,6 +1,7 @@
 """Read a checkpoint's arrays, and give each variable of a graph its value."""
 
 import math
+import os
 import re
 import shutil
 import tempfile
@@ -15,24 +16,26 @@ import tensorflow as tf
 from tfparity.errors import InputError
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node
 from tfparity.graph.variables import PART, part_number
-from tfparity.sources.locate import require_content
+from tfparity.sources.locate import V1_SHARD, require_content
 
 SAVES = ("SaveV2", "SaveSlices")  # their inputs: a file, the names, the slices, then the tensors
 MISMATCHED = "the graph and the checkpoint are mismatched"
 
 
-def read_checkpoint(prefix: Path) -> dict[str, Array]:
+def read_checkpoint(prefix: str) -> dict[str, Array]:
     files = _files_of(prefix)
     for path in files:
         require_content(path)
     try:
         with _plainly_named(prefix, files) as readable:
-            reader = tf.compat.v1.train.NewCheckpointReader(str(readable))
+            reader = tf.compat.v1.train.NewCheckpointReader(readable)
             shapes = reader.get_variable_to_shape_map()
             stored = sum(path.stat().st_size for path in files)
             if sum(map(math.prod, shapes.values())) > stored:  # a number takes a byte at least
                 raise ValueError("it lists more numbers than it holds")
-            return {name: np.asarray(reader.get_tensor(name)) for name in sorted(shapes)}
+            if files[0].name.endswith(".index"):
+                return {name: np.asarray(reader.get_tensor(name)) for name in sorted(shapes)}
+            return _read_v1(readable, reader.get_variable_to_dtype_map())
     except (tf.errors.OpError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{prefix} is truncated, corrupt or not a checkpoint, or its index and data files "
@@ -40,30 +43,49 @@ def read_checkpoint(prefix: Path) -> dict[str, Array]:
         ) from None
 
 
-def _files_of(prefix: Path) -> list[Path]:
-    index = Path(f"{prefix}.index")
-    if prefix.is_file() and not index.exists():
-        return [prefix]
-    neighbours = prefix.parent.iterdir() if prefix.parent.is_dir() else ()
-    shard = re.compile(rf"{re.escape(prefix.name)}\.data-\d+-of-\d+")
-    shards = sorted(path for path in neighbours if shard.fullmatch(path.name))
-    if not (index.exists() or shards or Path(f"{prefix}.meta").exists()):
+def _read_v1(pattern: str, dtypes: dict[str, Any]) -> dict[str, Array]:
+    """In the format V1, only the restore op joins the parts of a partitioned variable."""
+    names = sorted(dtypes)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tensors = tf.raw_ops.RestoreV2(
+            prefix=pattern,
+            tensor_names=names,
+            shape_and_slices=[""] * len(names),
+            dtypes=[dtypes[name] for name in names],
+        )
+        return dict(zip(names, map(np.asarray, session.run(tensors)), strict=True))
+
+
+def _files_of(prefix: str) -> list[Path]:
+    index, (folder, name) = Path(f"{prefix}.index"), os.path.split(prefix)
+    if Path(prefix).is_file() and not index.exists():
+        return [Path(prefix)]
+    neighbours = sorted(Path(folder).iterdir()) if Path(folder).is_dir() else []
+    data = [p for p in neighbours if re.fullmatch(rf"{re.escape(name)}\.data-\d+-of-\d+", p.name)]
+    shards = [p for p in neighbours if V1_SHARD.sub("", p.name) == name != p.name]
+    if shards and not index.exists():
+        if len(shards) != (count := int(shards[0].name.rpartition("-")[2])):
+            raise InputError(f"{prefix} has {len(shards)} of its {count} shards")
+        return shards
+    if not (index.exists() or data or Path(f"{prefix}.meta").exists()):
         raise InputError(f"{prefix} does not exist, as a file or as the prefix of a checkpoint")
-    if not shards:
+    if not data:
         raise InputError(f"the checkpoint's data file {prefix}.data-* is missing")
-    return [index, *shards]
+    return [index, *data]
 
 
 @contextmanager
-def _plainly_named(prefix: Path, files: list[Path]) -> Iterator[Path]:
-    """TensorFlow reads a path as a pattern, so it cannot open `run[1]/model`."""
-    if not re.search(r"[\[*?]", str(prefix)):
-        yield prefix
+def _plainly_named(prefix: str, files: list[Path]) -> Iterator[str]:
+    """TensorFlow reads a path as a pattern. That finds V1's shards, but not `run[1]/model`."""
+    endings = [path.name.removeprefix(os.path.split(prefix)[1]) for path in files]
+    pattern = endings[0].replace("00000", "?????", 1) if endings[0].startswith("-") else ""
+    if not re.search(r"[\[*?]", prefix):
+        yield prefix + pattern
         return
     with tempfile.TemporaryDirectory() as folder:
-        for path in files:
-            shutil.copyfile(path, Path(folder, "model" + path.name.removeprefix(prefix.name)))
-        yield Path(folder, "model")
+        for path, ending in zip(files, endings, strict=True):
+            shutil.copyfile(path, Path(folder, f"model{ending}"))
+        yield str(Path(folder, f"model{pattern}"))
 
 
 def variable_values(meta: Any, saved: dict[str, Array]) -> dict[str, Array]:

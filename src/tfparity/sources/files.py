@@ -25,14 +25,14 @@ def read_model(source: Any, objects: Any = None, old_model: Any = None) -> Origi
         return _from_session(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"the TF1 model must be a path or a Session, not {type(source).__name__}")
-    path = locate(Path(source))
+    path = Path(found := locate(Path(source)))
     if path.name in SAVED_MODELS:
         model = _from_saved_model(path)
-    elif path.suffix in GRAPH_SUFFIXES and not Path(f"{path}.index").exists():
+    elif path.suffix in GRAPH_SUFFIXES and not Path(f"{found}.index").exists():
         model = _from_frozen(path)
     else:
-        model = _from_checkpoint(path)
-    model.path = str(path)
+        model = _from_checkpoint(found)
+    model.path = found
     return model
 
 
@@ -76,12 +76,12 @@ def _from_saved_model(path: Path) -> Original:
     meta = next((meta for meta in metas if "serve" in meta.meta_info_def.tags), metas[0])
     if meta.HasField("object_graph_def"):
         raise InputError(f"{path.parent} is a TF2 SavedModel, not a TF1 one")
-    prefix = path.parent / "variables" / "variables"
+    prefix = str(path.parent / "variables" / "variables")
     saved = read_checkpoint(prefix) if _has_variables(meta.graph_def) else {}
     return _from_meta("SavedModel", path, meta, saved)
 
 
-def _from_checkpoint(prefix: Path) -> Original:
+def _from_checkpoint(prefix: str) -> Original:
     saved, meta_path = read_checkpoint(prefix), Path(f"{prefix}.meta")
     if meta_path.exists():
         meta = _parse(meta_path, tf.compat.v1.MetaGraphDef(), "a TF1 meta graph")

@@ -1,7 +1,8 @@
 """Find the model that a path means, and name what is wrong with a file before parsing it."""
 
+import os
 import re
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from google.protobuf import text_format  # type: ignore[import-untyped,unused-ignore]
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
@@ -11,6 +12,8 @@ from tfparity.errors import InputError
 SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 GRAPH_SUFFIXES = (".pb", ".pbtxt")
 CHECKPOINT_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
+# A sharded Saver of format V1 numbers its files, and records a pattern for them.
+V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-\d{5}$")
 OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model: run `git lfs pull`",
     rb"\x89HDF": "an HDF5 file of Keras or TF2, not a TF1 checkpoint, graph or SavedModel",
@@ -21,8 +24,8 @@ OTHER_FORMATS = {
 }
 
 
-def locate(path: Path) -> Path:
-    """A SavedModel's or a frozen graph's file, or a checkpoint's prefix."""
+def locate(path: Path) -> str:
+    """A model's file, or a checkpoint's prefix. A prefix is text: it may end with its folder."""
     if path.is_dir() and not Path(f"{path}.index").exists():
         return _model_in(path)
     if path.name == "checkpoint" and path.is_file():
@@ -44,27 +47,32 @@ def require_content(path: Path) -> None:
             raise InputError(f"{path} is {what}")
 
 
-def _prefix(path: Path) -> Path:
-    return Path(CHECKPOINT_SUFFIX.sub("", str(path)))
+def _prefix(path: Path) -> str:
+    prefix = CHECKPOINT_SUFFIX.sub("", str(path))
+    return V1_SHARD.sub("", prefix) if prefix == str(path) else prefix or f".{os.sep}"
 
 
-def _model_in(folder: Path) -> Path:
-    files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def _model_in(folder: Path) -> str:
+    files = [
+        path
+        for path in sorted(folder.iterdir())
+        if not CHECKPOINT_SUFFIX.sub("", path.name).startswith(".")
+    ]
     kinds = [
         [path for path in files if path.name in SAVED_MODELS][:1],
-        sorted({_prefix(path) for path in files if CHECKPOINT_SUFFIX.search(path.name)}),
+        [path for path in files if _prefix(path) != str(path)],
         [path for path in files if path.suffix in (*GRAPH_SUFFIXES, ".ckpt")],
         # `export_savedmodel` writes each version into a folder of its own.
         [path / name for path in files for name in SAVED_MODELS if (path / name).is_file()],
     ]
-    found = next(filter(None, kinds), None)
+    found = sorted({_prefix(path) for path in next(filter(None, kinds), [])})
     if not found:
         raise InputError(f"{folder} holds no TF1 checkpoint, frozen graph or SavedModel")
     if len(found) > 1:
         latest = _latest_name(folder / "checkpoint")
-        found = [path for path in found if path.name == latest] or found
+        found = [prefix for prefix in found if os.path.split(prefix)[1] == latest] or found
     if len(found) > 1:
-        raise InputError(f"{folder} holds several models; name one: {', '.join(map(str, found))}")
+        raise InputError(f"{folder} holds several models; name one: {', '.join(found)}")
     return found[0]
 
 
@@ -76,4 +84,4 @@ def _latest_name(record: Path) -> str | None:
         state = text_format.Parse(record.read_text("utf-8-sig"), CheckpointState())
     except text_format.ParseError, UnicodeDecodeError:
         return None
-    return PureWindowsPath(state.model_checkpoint_path).name  # splits at both kinds of slash
+    return V1_SHARD.sub("", re.split(r"[/\\]", state.model_checkpoint_path)[-1])
