@@ -51,8 +51,8 @@ def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(losses, name="loss")
 
 
-def adam() -> tf.train.Optimizer:
-    return tf.train.AdamOptimizer(0.001, epsilon=1e-8)
+def adam(rate: float = 0.001) -> tf.train.Optimizer:
+    return tf.train.AdamOptimizer(rate, epsilon=1e-8)
 
 
 def image_classifier(
@@ -60,6 +60,7 @@ def image_classifier(
     input_shape: Sequence[int],
     seed: int,
     dtype: tf.DType,
+    rate: float = 0.001,
 ) -> Classifier:
     """Put a network from images to logits in a graph of its own, trained by Adam."""
     with tf.Graph().as_default():
@@ -67,4 +68,4 @@ def image_classifier(
         images = tf.placeholder(dtype, [None, *input_shape], "images")
         labels = tf.placeholder(tf.int32, [None], "labels")
         logits = network(images)
-        return Classifier(images, labels, logits, cross_entropy(labels, logits), adam())
+        return Classifier(images, labels, logits, cross_entropy(labels, logits), adam(rate))

@@ -42,6 +42,14 @@ def dropout(x: tf.Tensor, keep_prob: tf.Tensor, seed: int) -> tf.Tensor:
         return x / keep_prob * tf.cast(keep, x.dtype)
 
 
+def layer_norm(x: tf.Tensor, epsilon: float, name: str) -> tf.Tensor:
+    with tf.variable_scope(name, dtype=x.dtype):
+        gamma = tf.get_variable("gamma", x.shape[-1:], initializer=tf.ones_initializer())
+        beta = tf.get_variable("beta", x.shape[-1:], initializer=tf.zeros_initializer())
+        mean, variance = tf.nn.moments(x, [-1], keep_dims=True)
+        return tf.nn.batch_normalization(x, mean, variance, beta, gamma, epsilon)
+
+
 def batch_norm(
     x: tf.Tensor, training: tf.Tensor, momentum: float, epsilon: float, name: str
 ) -> tf.Tensor:

@@ -60,16 +60,16 @@ def accuracy() -> keras.Metric:
     return keras.metrics.SparseCategoricalAccuracy("accuracy")
 
 
-def adam() -> keras.Optimizer:
-    return compat.Adam(0.001, epsilon=1e-8)
+def adam(rate: float = 0.001) -> keras.Optimizer:
+    return compat.Adam(rate, epsilon=1e-8)
 
 
 def image_classifier(
-    network: Callable[[], Classifier], input_shape: Sequence[int], seed: int
+    network: Callable[[], Classifier], input_shape: Sequence[int], seed: int, rate: float = 0.001
 ) -> Classifier:
     """Make a network from images to logits, trained by Adam."""
     keras.utils.set_random_seed(seed)
     model = network()
     model(tf.zeros([1, *input_shape]))  # the first call creates the weights
-    model.compile(adam(), cross_entropy(), metrics=[accuracy()])
+    model.compile(adam(rate), cross_entropy(), metrics=[accuracy()])
     return model

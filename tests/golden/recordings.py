@@ -9,7 +9,7 @@ import numpy as np
 
 from tests.properties import draws
 from tests.properties.bounds import UPDATES, VALUES, assert_close
-from tests.tf1_only.probe import plain_layout
+from tests.tf1_only.probe import is_sequential, plain_layout
 
 FILES = Path(__file__).parent / "files"
 # Of each batch. One row leaves the last batch norm two values per channel, whose near-zero variance
@@ -37,7 +37,8 @@ def load(name):
 def start_and_batches(name, probe, dtype):
     random = np.random.RandomState(DATA_SEED)
     start = draws.state(random, probe.fresh, warm=dtype == "float32")
-    return start, [draws.batch(random, plain_layout(name), rows, dtype) for rows in ROWS[dtype]]
+    layout, padded = plain_layout(name), is_sequential(name)
+    return start, [draws.batch(random, layout, rows, dtype, padded=padded) for rows in ROWS[dtype]]
 
 
 def record_run(name, probe, dtype):

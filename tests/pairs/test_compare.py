@@ -21,20 +21,20 @@ def compared(capsys, *words):
     return status, json.loads(capsys.readouterr().out)
 
 
-def test_all_eight_agree_and_learn_on_the_bundled_data(capsys):
+def test_all_agree_and_learn_on_the_bundled_data(capsys):
     status, result = compared(capsys)
     verdicts = [(pair["name"], pair["equivalent"]) for pair in result["pairs"]]
     assert (status, verdicts) == (0, [(name, True) for name in PAIRS])
     for pair in result["pairs"]:
         assert not pair["not_checked"]
         assert None not in pair["largest_errors"].values()
-        if not PAIRS[pair["name"]].convolutional:
-            assert min(pair["tf1"]["accuracy"], pair["tf2"]["accuracy"]) > 0.5
+        assert pair["tf1"]["accuracy"] > 0.3  # chance is 0.1 on the images
+        assert pair["tf2"]["accuracy"] == pytest.approx(pair["tf1"]["accuracy"], abs=0.02)
 
 
 def test_a_planted_fault_is_shown_and_exits_1(capsys, monkeypatch):
     monkeypatch.setattr(comparison, "INDEPENDENT_ROWS", 64)
-    monkeypatch.setattr(classifier, "adam", lambda: keras.optimizers.Adam(0.001))
+    monkeypatch.setattr(classifier, "adam", keras.optimizers.Adam)
     assert main(["compare", "softmax", "mlp_shallow"]) == 1
     output = capsys.readouterr().out
     assert re.search(r"softmax .* equivalent", output)

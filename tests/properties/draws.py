@@ -8,13 +8,14 @@ import numpy as np
 TEXTURES = ("smooth", "ties", "zeros", "blank", "saturating")
 
 
-def plain_layout(table, convolutional):
+def plain_layout(table, convolutional, sequential=False):
     """Small, with no two sizes alike, and with every kind of column."""
     if table:
         numbers = {"k2": (0.5, 2.0), "b": (-1.0, 0.5)}
         categories = {"k": ["y", "x", "z"], "a": ["no", "yes"]}
         return {"numbers": numbers, "categories": categories, "classes": 2}
-    return {"input_shape": (18, 23, 2) if convolutional else (3, 4, 2), "classes": 5}
+    height, width = (18, 23) if convolutional else (6, 4) if sequential else (3, 4)
+    return {"input_shape": (height, width, 2), "classes": 5}
 
 
 def numbers(random, shape, texture):
@@ -42,9 +43,18 @@ def inputs(random, arguments, rows, dtype, texture="smooth"):
     return columns
 
 
-def batch(random, arguments, rows, dtype, texture="smooth"):
+def batch(random, arguments, rows, dtype, texture="smooth", padded=False):
     labels = random.randint(arguments["classes"], size=rows).astype(np.int32)
-    return inputs(random, arguments, rows, dtype, texture), labels
+    drawn = inputs(random, arguments, rows, dtype, texture)
+    return (with_blank_rows(random, drawn) if padded else drawn), labels
+
+
+def with_blank_rows(random, images):
+    """Sequences of every length. A blank row before the end is not padding."""
+    count, height = images.shape[:2]
+    within = np.arange(height) <= random.randint(height, size=(count, 1))
+    inked = within & (random.uniform(size=(count, height)) < 0.8)
+    return images * inked[:, :, None, None]
 
 
 def state(random, fresh, warm=False, biased=True):

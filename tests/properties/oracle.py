@@ -1,4 +1,4 @@
-"""The eight classifiers a third time, in NumPy and float64, from their description alone.
+"""The classifiers a third time, in NumPy and float64, from their description alone.
 
 A mistake made in both `compat_v1/` and `reference/` would pass every comparison of the two.
 """
@@ -23,6 +23,14 @@ class Forward:
     def dense(self, x, name):
         rows = x.reshape(len(x), -1)
         return rows @ self.weights[f"{name}/kernel"] + self.weights[f"{name}/bias"]
+
+    def affine(self, x, name, axes=1):
+        kernel, bias = self.weights[f"{name}/kernel"], self.weights[f"{name}/bias"]
+        return np.tensordot(x, kernel, axes) + bias
+
+    def layer_norm(self, x, name):
+        normed = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
+        return normed * self.weights[f"{name}/gamma"] + self.weights[f"{name}/beta"]
 
     def conv(self, x, name):
         patches = sliding_window_view(x, (3, 3), axis=(1, 2))  # batch, y, x, channel, dy, dx
@@ -103,6 +111,42 @@ def _cnn_batchnorm(f, x):
     return f.dense(f.relu(f.dense(x, "head/hidden")), "head/logits")
 
 
+def _sequences(images):
+    """Each image's rows, cut after the last one with ink. So the oracle needs no mask."""
+    for image in images:
+        rows = image.reshape(len(image), -1)
+        yield rows[: max(np.flatnonzero(rows.any(1)), default=0) + 1]
+
+
+def _lstm(f, x):
+    def last_output(rows):
+        memory = output = np.zeros(64)
+        for row in rows:
+            recurrent = output @ f.weights["rnn/lstm_cell/recurrent_kernel"]
+            write, keep, new, show = (f.affine(row, "rnn/lstm_cell") + recurrent).reshape(4, 64)
+            memory = sigmoid(keep) * memory + sigmoid(write) * np.tanh(new)
+            output = sigmoid(show) * np.tanh(memory)
+        return output
+
+    return f.dense(np.array([last_output(rows) for rows in _sequences(x)]), "logits")
+
+
+def _attention(f, x):
+    height = x.shape[1]
+
+    def outputs(rows):
+        x = f.affine(rows, "embed") + f.weights["positions/embeddings"][: len(rows)]
+        normed = f.layer_norm(x, "norm_1")
+        q, k, v = (f.affine(normed, f"attention/{part}") for part in ("query", "key", "value"))
+        scores = np.einsum("ihd,jhd->hij", q, k) / 4
+        shares = np.exp(scores - np.logaddexp.reduce(scores, 2, keepdims=True))
+        x = x + f.affine(np.einsum("hij,jhd->ihd", shares, v), "attention/attention_output", 2)
+        x = x + f.affine(f.relu(f.affine(f.layer_norm(x, "norm_2"), "hidden")), "narrow")
+        return np.pad(x, [(0, height - len(x)), (0, 0)])
+
+    return f.dense(np.array([outputs(rows) for rows in _sequences(x)]), "logits")
+
+
 NETWORKS = {
     "softmax": lambda f, x: f.dense(x, "logits"),
     "mlp_sigmoid": _mlp_sigmoid,
@@ -111,6 +155,8 @@ NETWORKS = {
     "mlp_deep": _two_relu_layers,
     "cnn": _cnn,
     "cnn_batchnorm": _cnn_batchnorm,
+    "lstm": _lstm,
+    "attention": _attention,
     "titanic": _two_relu_layers,
 }
 
@@ -123,13 +169,16 @@ WIDTHS = {
     "mlp_deep": [128, 128],
     "cnn": [16, 32, 64, 32],
     "cnn_batchnorm": [32, 64, 64, 64],
+    "lstm": [4 * 64],
+    "attention": [32, 16, 16, 16, 32, 64, 32],
     "titanic": [128, 128],
 }
 
 
 def first_step(name, state, gradients):
     """The weights and slots after step 1. TF1 rounds an optimizer's settings to float32."""
-    rate, beta_1, beta_2, epsilon = np.float32([0.001, 0.9, 0.999, 1e-8]).tolist()
+    rate = {"lstm": 0.005, "attention": 0.002}.get(name, 0.001)
+    rate, beta_1, beta_2, epsilon = np.float32([rate, 0.9, 0.999, 1e-8]).tolist()
     after = {}
     for weight in state.keys() & gradients.keys():
         gradient = gradients[weight]
@@ -146,7 +195,9 @@ def first_step(name, state, gradients):
 def initial_range(name, variable, shape):
     """The ends of the uniform distribution that a variable starts from."""
     kind = variable.rpartition("/")[2]
-    if kind == "kernel" and name != "softmax":
+    if kind == "kernel" and len(shape) == 3:
+        shape = (32, 32)  # attention's heads count as one axis
+    if kind in ("kernel", "recurrent_kernel", "embeddings") and name != "softmax":
         limit = np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))  # Glorot's
         return -limit, limit
     return (1, 1) if kind in ("gamma", "moving_variance") else (0, 0)

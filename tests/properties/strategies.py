@@ -59,7 +59,7 @@ def _few_layouts(pair, dtype):
 
 
 def plain_layout(pair):
-    return draws.plain_layout(pair.table, pair.convolutional)
+    return draws.plain_layout(pair.table, pair.convolutional, pair.sequential)
 
 
 def cases(pair, batches=1, textures=TEXTURES):

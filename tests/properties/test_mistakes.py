@@ -33,7 +33,7 @@ MISTAKES = {
     "another beta in Adam": Mistake(
         "mlp_shallow", "epsilon=1e-8", "beta_2=0.99", "training"),
     "a slipped digit in the rate": Mistake(
-        "mlp_deep", "Adam(0.001", "Adam(0.0001", "training"),
+        "mlp_deep", "rate: float = 0.001", "rate: float = 0.0001", "training"),
     "weight decay added": Mistake(
         "mlp_deep", "epsilon=1e-8", "weight_decay=0.004", "training", float64_only=True),
     "gradients clipped": Mistake(
@@ -90,6 +90,18 @@ MISTAKES = {
     "batch norm never in training": Mistake(
         "cnn_batchnorm", "self.norm(x, training=training)", "self.norm(x, training=False)",
         "values"),
+    "the padding read by the LSTM": Mistake(
+        "lstm", "mask=mask", "mask=None", "values"),
+    "Keras 2's gates": Mistake(
+        "lstm", 'name="rnn"', 'name="rnn", recurrent_activation="hard_sigmoid"', "values"),
+    "Keras's start for the forget gate": Mistake(
+        "lstm", "unit_forget_bias=False", "unit_forget_bias=True", "start"),
+    "attention to the padding": Mistake(
+        "attention", ", attention_mask=mask[:, None, :]", "", "values"),
+    "the padding classified": Mistake(
+        "attention", " * ops.cast(mask[:, :, None], x.dtype)", "", "values"),
+    "Keras's epsilon in layer norm": Mistake(
+        "attention", 'epsilon=1e-6, name="norm_2"', 'name="norm_2"', "values"),
     "features in the order written": Mistake(
         "titanic", "in sorted(features)", "in features", "values"),
     "features sorted without their suffix": Mistake(

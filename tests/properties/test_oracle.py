@@ -45,7 +45,9 @@ def test_every_gradient_along_a_random_direction(pair, device, layouts, training
 
     random = np.random.RandomState(case.seed)
     directions = {name: random.randn(*point[name].shape) for name in twins.tf1.gradients}
-    directions = {name: each / np.linalg.norm(each) for name, each in directions.items()}
+    if pair.sequential:
+        directions["images"] *= inputs != 0  # ink in the padding would lengthen the sequence
+    directions = {name: each / (np.linalg.norm(each) or 1) for name, each in directions.items()}
     slopes = {
         name: (loss(name, STEP * direction) - loss(name, -STEP * direction)) / (2 * STEP)
         for name, direction in directions.items()

@@ -48,7 +48,11 @@ def test_static_shapes_leave_only_the_batch_open(pair, device):
     assert logits.shape[1:].is_fully_defined()
     assert loss.shape == classifier.loss.shape == []
     for weight, gradient in zip(model.trainable_weights, gradients, strict=True):
-        assert gradient.shape == twins.tf1.gradients[weight.path.partition("/")[2]].shape
+        old = twins.tf1.gradients[weight.path.partition("/")[2]]
+        assert old.shape == weight.shape
+        # For `Dense` on a sequence, TensorFlow does not infer the gradient's first size.
+        assert gradient.shape.is_compatible_with(old.shape)
+        assert gradient.shape.is_fully_defined() or pair.sequential
 
 
 def test_layers_are_as_wide_as_described(pair, device):

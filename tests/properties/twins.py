@@ -79,7 +79,9 @@ class Twins:
         warm = self.dtype == "float32" or case.texture == "blank"
         state = draws.state(random, self.tf1.fresh, warm, case.biased)
         batches = [
-            draws.batch(random, self.arguments, rows, self.dtype, case.texture)
+            draws.batch(
+                random, self.arguments, rows, self.dtype, case.texture, self.pair.sequential
+            )
             for rows in case.rows
         ]
         return state, batches

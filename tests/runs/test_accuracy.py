@@ -1,4 +1,4 @@
-"""All sixteen implementations, by their recipes, on the whole of the real data."""
+"""Both sides of every pair, by their recipes, on the whole of the real data."""
 
 import json
 

@@ -20,7 +20,13 @@ SEED = 7
 
 def plain_layout(name):
     module = _MODULES[name]
-    return draws.plain_layout(hasattr(module, "encode"), hasattr(module, "conv"))
+    return draws.plain_layout(
+        hasattr(module, "encode"), hasattr(module, "conv"), is_sequential(name)
+    )
+
+
+def is_sequential(name):
+    return hasattr(_MODULES[name], "as_sequence")
 
 
 def build_probe(name, dtype):

@@ -1,1 +1,1 @@
-"""The eight pairs, and one interface to the TF1 and the TF2 side of each."""
+"""The pairs, and one interface to the TF1 and the TF2 side of each."""

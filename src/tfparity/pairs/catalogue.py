@@ -1,4 +1,4 @@
-"""The eight classifiers and their recipes. No other module knows their names."""
+"""The classifiers and their recipes. No other module knows their names."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -22,6 +22,7 @@ class Pair:
     patience: int | None = None  # stop early, and report the weights of the best validation loss
     table: bool = False
     convolutional: bool = False
+    sequential: bool = False  # reads an image as a sequence of rows
 
     def tf1(self, **arguments: Any) -> Any:
         """A `compat_v1.classifier.Classifier`. Takes what `tf2` takes, and `dtype`."""
@@ -48,6 +49,9 @@ PAIRS = {pair.name: pair for pair in [
     Pair("cnn", "three convolutions", "fashion-mnist", 32, 10, 0.885, convolutional=True),
     Pair("cnn_batchnorm", "three convolutions with batch norm", "mnist", 128, 10, 0.985,
          validation_share=0.2, patience=10, convolutional=True),
+    Pair("lstm", "64 LSTM units over the rows", "fashion-mnist", 128, 4, 0.85, sequential=True),
+    Pair("attention", "one transformer block over the rows", "fashion-mnist", 128, 2, 0.85,
+         sequential=True),
     Pair("titanic", "table features, twice 128 ReLU units", "titanic", 12, 20, 0.78, table=True),
 ]}
 # fmt: on

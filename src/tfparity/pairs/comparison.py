@@ -1,5 +1,6 @@
 """Put a pair through the same check as a user's model, then train each side on its own."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,28 +9,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfparity.data.examples import scaled
+from tfparity.data.examples import Examples, scaled
 from tfparity.data.loaded import Data
 from tfparity.data.loading import comparison_data
 from tfparity.data.options import DataOptions, as_options
 from tfparity.data.wording import Note
 from tfparity.pairs.catalogue import PAIRS, Pair, find_pair
-from tfparity.pairs.side import Api, open_side
+from tfparity.pairs.side import Side, open_side
 from tfparity.training.order import epoch_order
 
 if TYPE_CHECKING:
     from tfparity.checking.report import Report
 
 LOCKSTEP_STEPS = 8
-# Enough for accuracies that mean something, and for a verdict on all eight within a minute.
-INDEPENDENT_ROWS = 9600
+# Rounding grows with each step. Much later than this, two right programs score differently.
+INDEPENDENT_ROWS = 3200
 
 
 @dataclass(frozen=True)
 class Run:
-    """One side trained alone, from its own initial weights."""
+    """One side trained alone, from the same weights and on the same batches as the other."""
 
-    accuracy: float
+    accuracy: float  # in training mode, since batch norm's statistics take far longer to settle
     step_seconds: float  # without tracing and compiling
 
 
@@ -37,7 +38,7 @@ class Run:
 class Comparison:
     name: str
     data: str
-    report: "Report"
+    report: Report
     tf1: Run
     tf2: Run
 
@@ -90,18 +91,19 @@ def _compare(pair: Pair, data: Data, seed: int) -> Comparison:
         batch_size=batch_size,
         steps=LOCKSTEP_STEPS,
     )
-    tf1, tf2 = (_run_alone(pair, api, data, batch_size, seed) for api in ("tf1", "tf2"))
+    sides = [open_side(pair, api, data.arguments, seed) for api in ("tf1", "tf2")]
+    sides[1].restore(sides[0].state())
+    tf1, tf2 = (_run_alone(side, data.train, batch_size, seed) for side in sides)
     return Comparison(pair.name, data.description, report, tf1, tf2)
 
 
-def _run_alone(pair: Pair, api: Api, data: Data, batch_size: int, seed: int) -> Run:
-    side = open_side(pair, api, data.arguments, seed)
-    steps = max(min(INDEPENDENT_ROWS, pair.epochs * len(data.train)) // batch_size, 2)
-    epochs = range(-(-steps * batch_size // len(data.train)))
-    order = np.concatenate([epoch_order(len(data.train), seed, epoch) for epoch in epochs])
-    side.train(data.train, order[:batch_size], batch_size)  # the first step compiles
+def _run_alone(side: Side, examples: Examples, batch_size: int, seed: int) -> Run:
+    steps = max(INDEPENDENT_ROWS // batch_size, 4)
+    epochs = range(math.ceil(steps * batch_size / len(examples)))
+    order = np.concatenate([epoch_order(len(examples), seed, epoch) for epoch in epochs])
+    first, middle, last, _ = np.split(order, np.array([1, steps * 3 // 4, steps]) * batch_size)
+    side.train(examples, first, batch_size)  # compiles
     started = time.perf_counter()
-    side.train(data.train, order[batch_size : steps * batch_size], batch_size)
-    step_seconds = (time.perf_counter() - started) / (steps - 1)
-    predicted = side.predict(data.test.inputs).argmax(axis=1)
-    return Run(float(np.mean(predicted == data.test.labels)), step_seconds)
+    side.train(examples, middle, batch_size)
+    accuracy = side.train(examples, last, batch_size).accuracy
+    return Run(accuracy, (time.perf_counter() - started) / (steps - 1))

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol
 
 from tfparity.data.examples import Array, Examples, Inputs
 from tfparity.pairs.catalogue import Pair
 
-Api: TypeAlias = Literal["tf1", "tf2"]
+type Api = Literal["tf1", "tf2"]
 
 # Everything that training changes, under the names of a TF1 checkpoint: "logits/kernel", its
 # slots "logits/kernel/Adam" and "logits/kernel/Adam_1", "global_step", and so on. Either side
 # restores the other's.
-State: TypeAlias = dict[str, Array]
+type State = dict[str, Array]
 
 
 class Scores(NamedTuple):

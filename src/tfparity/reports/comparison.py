@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfparity.checking.verdict import Stage
-from tfparity.pairs.comparison import LOCKSTEP_STEPS, Comparison
+from tfparity.pairs.comparison import INDEPENDENT_ROWS, LOCKSTEP_STEPS, Comparison
 from tfparity.reports.check import check_view
 from tfparity.text import printable
 
@@ -49,10 +49,10 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         "",
         table,
         "",
-        f"Errors are the largest over {LOCKSTEP_STEPS} steps, each taken from a common state.",
-        "For the weights, both optimizers are given the same gradients.",
-        "Accuracy and step time come from a short independent run of each side,",
-        "too short for batch norm's statistics to settle. `train` runs the whole recipe.",
+        f"The verdict rests on the relative errors, the largest in {LOCKSTEP_STEPS} steps that",
+        "each start from a common state. Each side then trains alone, from the same",
+        f"weights and on the same {INDEPENDENT_ROWS:,} rows. The accuracy is that on the last",
+        "quarter of those. `tfparity train` runs a whole recipe.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
 

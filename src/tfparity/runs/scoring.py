@@ -28,7 +28,7 @@ class Evaluation:
 
 
 def check_api(api: str | None) -> None:
-    if api is not None and api not in get_args(Api):
+    if api is not None and api not in get_args(Api.__value__):
         raise InputError(f"the API must be 'tf1' or 'tf2', not {api!r}")
 
 
