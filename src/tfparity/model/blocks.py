@@ -20,7 +20,8 @@ class Unknown:
 class Layer:
     """A call of a Keras or compat class, as data: `kind(**settings)(inputs, **arguments)`.
 
-    - `kind` is a class of `keras.layers`, such as "Dense", or else "compat.Resizing".
+    - `kind` is a class of `keras.layers`, such as "Dense", or else "compat.Resizing". One such
+      as "ops.gelu" is a function of `keras.ops`, and is called as `kind(x, **settings)`.
     - `settings` may repeat defaults. A value is plain data, an `Unknown`, or a `Layer` without
       inputs, as for a wrapper. An activation is a name of Keras's, or "compat.hard_sigmoid".
     - One input is passed as it is, and several as a list.

@@ -4,17 +4,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from tfparity.errors import InputError
+from tfparity.graph.simplify.families import NOISE, PRODUCTS
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.stored import Stored
-from tfparity.graph.simplify.values import Mode, Op, Size, Value, ops_of, stored_in, with_bodies
-
-WRITERS = ("Assign", "AssignSub", "AssignVariableOp", "AssignSubVariableOp")
+from tfparity.graph.simplify.values import (
+    Mode,
+    Op,
+    Size,
+    Value,
+    bodies,
+    ops_of,
+    stored_in,
+    with_bodies,
+)
+from tfparity.model.averages import Average, find_averages
 
 
 class Context:
-    def __init__(self, graph: Simplified, outputs: Sequence[Value], *, trains: bool) -> None:
-        self.graph, self.make = graph, graph.make
+    def __init__(
+        self, graph: Simplified, inputs: Sequence[Value], outputs: Sequence[Value], *, trains: bool
+    ) -> None:
+        self.graph, self.make, self.inputs = graph, graph.make, tuple(inputs)
         self.outputs, self.ops, self.trains = tuple(outputs), ops_of(outputs), trains
         self._readers: dict[Value, list[Op]] = defaultdict(list)
         for op in self.ops:
@@ -46,23 +56,29 @@ class Context:
     def _has_variables(self) -> bool:
         return any(stored.kind == "variable" for stored in stored_in(self.ops))
 
-    def writes_to(self, variable: Stored) -> dict[str, Op]:
-        """The ops that assign to a variable or subtract from it, by their raw names."""
-        found = {}
-        for name in self._writers.get(variable.names[0], ()):
-            try:
-                write = self.graph.value(name)
-            except InputError:  # it is inside a loop
-                continue
-            found |= {name: write} if isinstance(write, Op) else {}
-        return found
+    def is_data(self, value: Value) -> bool:
+        """Whether it is computed from the inputs, from noise or by a product."""
+        return value in self._data
 
     @cached_property
-    def _writers(self) -> dict[str, list[str]]:
-        found, nodes = defaultdict(list), self.graph.nodes
-        for node in nodes.of_kind(*WRITERS):
-            target = nodes.source(node)
-            while target.op.endswith(("Switch", "Identity")):
-                target = nodes.source(target)
-            found[target.name].append(node.name)
-        return found
+    def _data(self) -> set[Value]:
+        data = {*self.inputs, *self.outputs}
+        for op in self.ops:
+            if is_costly(op) or not data.isdisjoint(op.inputs):
+                data.add(op)
+                data.update(op.inputs[:1] if op.type == "Item" else ())
+        return data
+
+    def forced(self, *, training: bool) -> dict[str, bool]:
+        """The arguments for a layer that is in one mode, whichever the graph is in."""
+        usual = ("training",) if training else ("inference",)
+        return {} if self.modes == usual else {"training": training}
+
+    @cached_property
+    def averages(self) -> dict[Value, Average]:
+        return find_averages(self.graph)
+
+
+def is_costly(op: Op) -> bool:
+    """Whether an op must not be worked out twice."""
+    return op.type in PRODUCTS or op.type in NOISE or bool(bodies(op))

@@ -4,11 +4,10 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tfparity.graph.simplify.families import NOISE, PRODUCTS
 from tfparity.graph.simplify.graph import Simplified
-from tfparity.graph.simplify.values import Input, Op, Size, Value, bodies
+from tfparity.graph.simplify.values import Input, Op, Size, Value
 from tfparity.model.blocks import Block, Layer, Network
-from tfparity.model.context import Context
+from tfparity.model.context import Context, is_costly
 from tfparity.model.idioms import IDIOMS, REWRITES
 from tfparity.model.naming import name_blocks, scope_of
 
@@ -22,7 +21,8 @@ def lift(
     """
 
     def context() -> Context:
-        return Context(graph, [graph.value(tensor) for tensor in outputs], trains=trains)
+        fed, results = ([*map(graph.value, tensors)] for tensors in (inputs, outputs))
+        return Context(graph, fed, results, trains=trains)
 
     current = context()
     for rewrite in REWRITES:
@@ -31,8 +31,7 @@ def lift(
             before, current = current, context()
             if before.outputs == current.outputs:
                 break
-    fed = tuple(graph.value(tensor) for tensor in inputs)
-    return Network(fed, current.outputs, tuple(_Lifter(current, fed).blocks()), current.modes)
+    return Network(current.inputs, current.outputs, tuple(_Lifter(current).blocks()), current.modes)
 
 
 def _sources(values: Iterable[Value]) -> list[Value]:
@@ -42,15 +41,10 @@ def _sources(values: Iterable[Value]) -> list[Value]:
 
 
 class _Lifter:
-    def __init__(self, context: Context, inputs: Sequence[Value]) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         self._place = {op: place for place, op in enumerate(context.ops)}
-        # The other ops work out sizes and settings, or prepare an array. They make no block.
-        self._data: set[Value] = {*inputs, *context.outputs}
-        for op in context.ops:
-            if _is_costly(op) or not self._data.isdisjoint(op.inputs):
-                self._data.add(op)
-                self._data.update(op.inputs[:1] if op.type == "Item" else ())
+        self._owners: dict[str, Layer] = {}  # of each array
 
     def blocks(self) -> list[Block]:
         """Work back from the outputs, so that the larger of two idioms is met first."""
@@ -84,9 +78,18 @@ class _Lifter:
             if (layer := idiom(op, self._context)) is not None:
                 results = [value for value in layer.outputs if value is not None] or [op]
                 ops = self._between(results, set(layer.reads))
-                if ops and self._stands_alone(ops, results, layer):
+                if ops and self._stands_alone(ops, results, layer) and self._may_own(layer):
                     return ops, layer
         return None
+
+    def _may_own(self, layer: Layer) -> bool:
+        """An array belongs to one layer, which may be called often. Generic blocks can read it."""
+        names = [name for stored in layer.weights.values() for name in stored.names]
+        owners = [self._owners[name] for name in names if name in self._owners]
+        if any((owner.kind, owner.weights) != (layer.kind, layer.weights) for owner in owners):
+            return False
+        self._owners |= dict.fromkeys(names, layer)
+        return True
 
     def _between(self, results: Sequence[Value], inputs: set[Value]) -> list[Op]:
         found, stack = set[Op](), list(results)
@@ -103,8 +106,8 @@ class _Lifter:
             return False
         own, unique = set(ops), set[Value]()
         for op in ops:
-            weighted = op in self._data and any(map(self._context.is_weight, op.inputs))
-            if weighted or _is_costly(op) or not unique.isdisjoint(op.inputs):
+            weighted = self._context.is_data(op) and any(map(self._context.is_weight, op.inputs))
+            if weighted or is_costly(op) or not unique.isdisjoint(op.inputs):
                 unique.add(op)
         return all(
             own.issuperset(self._context.readers(value)) and value not in self._context.outputs
@@ -117,7 +120,9 @@ class _Lifter:
         stack = list(found)
         while stack:
             for x in _sources(stack.pop().inputs):
-                if isinstance(x, Op) and not (x in self._data or x in found or x in outside):
+                if isinstance(x, Op) and not (
+                    self._context.is_data(x) or x in found or x in outside
+                ):
                     found.add(x)
                     stack.append(x)
         return sorted(found, key=self._place.__getitem__)
@@ -176,11 +181,6 @@ class _Lifter:
                     heapq.heappush(ready, places[block])
         assert len(ordered) == len(blocks), "blocks form a cycle"
         return ordered
-
-
-def _is_costly(op: Op) -> bool:
-    """Whether an op must not be worked out twice."""
-    return op.type in PRODUCTS or op.type in NOISE or bool(bodies(op))
 
 
 def _related(a: Op, b: Op) -> bool:

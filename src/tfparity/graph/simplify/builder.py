@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tfparity.graph.simplify import definitions
+from tfparity.graph.simplify.families import NOISE
 from tfparity.graph.simplify.inference import Inference, Spec, common, merged
 from tfparity.graph.simplify.stored import Stored
 from tfparity.graph.simplify.values import (
@@ -28,7 +29,7 @@ CONTROL = ("Scan", "While", "Cond")
 WRITES = ("Assign", "AssignAdd", "AssignSub")
 OWN = frozenset({"Item", "ByMode", "Lookup", "Table", *WRITES, *CONTROL})
 # What a value is computed from. Of two operands that can swap places, the higher comes first.
-NUMBER, SIZE, WEIGHT, NOISE, DATA = range(5)
+NUMBER, SIZE, WEIGHT, DRAWN, DATA = range(5)
 
 
 class Builder:
@@ -84,7 +85,10 @@ class Builder:
         else:
             dtype, inferred = results[0] if results else ("", None)
             op = Op(kind, inputs, attrs, self.name, dtype, merged(inferred, shape))
-        self._levels[op] = max([NOISE if random else NUMBER, *map(self.level, inputs)])
+        self._levels[op] = max(
+            [DRAWN if random or kind in NOISE else NUMBER, *map(self.level, inputs)]
+        )
+        self.origins[op].add(self.name)
         return op
 
     def _results(self, draft: Op) -> list[Spec]:

@@ -9,9 +9,11 @@ import tensorflow as tf
 from tfparity.graph.simplify.builder import Builder, Rule
 from tfparity.graph.simplify.definitions import shape_of
 from tfparity.graph.simplify.folding import fold_numbers, fold_shapes
+from tfparity.graph.simplify.fused import unfuse_cell
 from tfparity.graph.simplify.layouts import simplify_layout, simplify_list
 from tfparity.graph.simplify.modes import simplify_modes
 from tfparity.graph.simplify.reading import Reader, constant
+from tfparity.graph.simplify.rows import simplify_rows
 from tfparity.graph.simplify.scopes import Nodes
 from tfparity.graph.simplify.spellings import drop_idle, respell
 from tfparity.graph.simplify.stored import Array
@@ -19,7 +21,8 @@ from tfparity.graph.simplify.values import Input, Mode, Op, Value, ops_of, with_
 
 MODES: tuple[Mode, Mode] = ("inference", "training")
 RULES: list[Rule] = [
-    respell, drop_idle, fold_numbers, simplify_modes, fold_shapes, simplify_layout, simplify_list,
+    respell, drop_idle, fold_numbers, simplify_modes, simplify_rows, fold_shapes, simplify_layout,
+    simplify_list, unfuse_cell,
 ]  # fmt: skip
 
 
@@ -63,6 +66,8 @@ class Simplified:
         given = [self._feeds.get(mode, {}).get(name) for mode in MODES]
         if given[0] is None and given[1] is None:
             return own
+        if isinstance(own, Input) and own.shape is None:  # a rate's placeholder often has no shape
+            own = Input(name, own.dtype, np.shape(given[given[0] is None]))
         dtype = tf.as_dtype(own.dtype).as_numpy_dtype
         both = [
             own if x is None else constant(name, np.asarray(x, dtype), own.dtype) for x in given

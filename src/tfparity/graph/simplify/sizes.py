@@ -37,6 +37,27 @@ def same_shape(a: Value, b: Value) -> bool:
     return a.shape is not None and dimensions(a) == dimensions(b)
 
 
+def multiple_of(size: Value, of: Size, times: int) -> int | None:
+    """The number n, if `size` is always `times * of + n`."""
+    (new, factor, rest), (old, by, more) = _linear(size), _linear(of)
+    return rest - times * more if factor == times * by and (new == old or not factor) else None
+
+
+def _linear(size: Value) -> tuple[Value | None, int, int]:
+    """A size as a * unknown + b."""
+    match size := source_of(size):
+        case Literal(known):
+            return None, 0, known
+        case Op("Mul" | "Add" | "Sub" as kind, [inner, Literal(int(n))]):
+            unknown, a, b = _linear(inner)
+            return (
+                (unknown, a * n, b * n)
+                if kind == "Mul"
+                else (unknown, a, b + (n if kind == "Add" else -n))
+            )
+    return size, 1, 0
+
+
 def _earlier(op: Op, axis: int) -> Value | None:
     rank = len(op.shape or ())
     match op:

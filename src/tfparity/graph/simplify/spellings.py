@@ -27,6 +27,8 @@ def respell(builder: Builder, op: Op) -> Value | None:
             return make("Add", [x, y])
         case Op("BatchMatMulV3", [x, y], attrs) if x.dtype == y.dtype == attrs["Tout"]:
             return make("BatchMatMulV2", [x, y], {key: attrs[key] for key in ("adj_x", "adj_y")})
+        case Op("MatMul", [x, y], {"transpose_a": False}) if len(x.shape or ()) > 2:
+            return make("BatchMatMulV2", [x, y], {"adj_y": op.attrs["transpose_b"]})
         case Op("Div", [x, y]) if x.dtype.startswith("float"):
             return make("RealDiv", [x, y])
         case Op("Gather" | "ResourceGather", [x, ids], attrs):
@@ -46,6 +48,8 @@ def respell(builder: Builder, op: Op) -> Value | None:
             return make("Shape", [inputs[index]], attrs)
         case Op("Pow", [x, Literal(2 | 0.5 | -0.5 as power)]):
             return make({2: "Square", 0.5: "Sqrt", -0.5: "Rsqrt"}[power], [x])
+        case Op("Mul", [x, Literal(-1)]) if not isinstance(x, Literal):
+            return make("Neg", [x])
         case Op("Mul", [x, y]) if x == y:
             return make("Square", [x])
         case Op("Reciprocal", [Op("Sqrt", [x])]) | Op("RealDiv", [Literal(1), Op("Sqrt", [x])]):
@@ -87,6 +91,10 @@ def drop_idle(builder: Builder, op: Op) -> Value | None:
         case Op("Cast", [Op("Cast", [x], dtype="int64")], {"DstT": "int32"}) if x.dtype == "int32":
             return x
         case Op("Add" | "Sub", [x, Literal(0)]) | Op("Mul" | "RealDiv" | "Pow", [x, Literal(1)]):
+            return x
+        case Op("Sub", [Literal(1), Op("Sub", [Literal(1), x])]) if x.shape == ():
+            return x
+        case Op("Neg", [Op("Neg", [x])]):
             return x
         case Op("Maximum" | "Minimum" | "LogicalAnd" | "LogicalOr", [x, y]) if x == y:
             return x

@@ -34,6 +34,7 @@ class Transposed:
 @dataclass(frozen=True)
 class Reshaped:
     shape: tuple[int, ...]
+    before: tuple[int, ...]
 
     def __call__(self, array: Array) -> Array:
         return array.reshape(self.shape)
@@ -97,7 +98,9 @@ class Stored:
         return replace(self, steps=(*self.steps, *steps), shape=outline.shape)
 
     def reshaped(self, *shape: int) -> Stored:
-        return self if shape == self.shape else self.then(Reshaped(shape))
+        if self.steps and isinstance(last := self.steps[-1], Reshaped):
+            return replace(self, steps=self.steps[:-1], shape=last.before).reshaped(*shape)
+        return self if shape == self.shape else self.then(Reshaped(shape, self.shape))
 
 
 def join(parts: typing.Sequence[Stored], axis: int) -> Stored:

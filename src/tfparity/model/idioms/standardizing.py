@@ -1,0 +1,106 @@
+"""The spellings of (x - mean) / sqrt(variance + epsilon) * gamma + beta."""
+
+from copy import replace
+from dataclasses import dataclass
+
+from tfparity.graph.simplify.literals import axes_of
+from tfparity.graph.simplify.values import Literal, Op, Value
+from tfparity.model.idioms.terms import RESHAPES, array, either_way, factors, peeled
+
+
+@dataclass(frozen=True)
+class Standardized:
+    x: Value
+    mean: Value
+    variance: Value
+    epsilon: float
+    gamma: Value | None = None
+    beta: Value | None = None
+
+
+def standardized(op: Value) -> Standardized | None:
+    for product, other in either_way(op, "Add"):
+        if found := _expanded(product, other):
+            return found
+        if array(other) and (found := _centred(product)):
+            return replace(found, beta=other)
+    return _centred(op)
+
+
+def _root(value: Value, kind: str) -> tuple[Value, float] | None:
+    match peeled(value):
+        case Op(found, [Op("Add", [variance, Literal(float(epsilon))])]) if found == kind:
+            return variance, epsilon
+    return None
+
+
+def _scale(parts: list[Value]) -> tuple[Value, float, Value | None] | None:
+    """The variance, epsilon and gamma of factors that are gamma / sqrt(variance + epsilon)."""
+    match parts:
+        case [Op("RealDiv", [gamma, below])] if array(gamma) and (root := _root(below, "Sqrt")):
+            return *root, gamma
+        case [one] if root := _root(one, "Rsqrt"):
+            return *root, None
+        case [first, second]:
+            for one, gamma in ((first, second), (second, first)):
+                if array(gamma) and (root := _root(one, "Rsqrt")):
+                    return *root, gamma
+    return None
+
+
+def _expanded(product: Value, offset: Value) -> Standardized | None:
+    """x * scale + (beta - mean * scale), as `tf.nn.batch_normalization` has it."""
+    for x, scale in either_way(product, "Mul"):
+        parts, times = factors(scale)
+        if times != 1 or not (found := _scale(parts)):
+            continue
+        readings: list[tuple[Value | None, Value, int]] = [(None, offset, -1)]
+        match offset:
+            case Op("Sub" | "Add" as kind, [first, second]):
+                pairs = either_way(offset, "Add") or [(first, second)]
+                readings = [(a, b, 1 if kind == "Sub" else -1) for a, b in pairs if array(a)]
+        for beta, shift, sign in readings:
+            match factors(shift, scale):
+                case [one, other], times if scale in (one, other) and times == sign:
+                    return Standardized(x, other if one is scale else one, *found, beta)
+    return None
+
+
+def _centred(op: Value) -> Standardized | None:
+    parts, times = factors(op) if isinstance(op, Op) and op.type != "Sub" else ([], 1)
+    for quotient in [part for part in parts if isinstance(part, Op) and part.type == "RealDiv"]:
+        if root := _root(quotient.inputs[1], "Sqrt"):
+            above, more = factors(quotient.inputs[0])
+            rest = [*(part for part in parts if part is not quotient), *above]
+            match sorted(rest, key=lambda part: array(part) is not None):
+                case [Op("Sub", [x, mean]), *gamma] if len(gamma) < 2 and times * more == 1:
+                    return Standardized(x, mean, *root, *gamma) if all(map(array, gamma)) else None
+    for part in parts if times == 1 else ():
+        match part, _scale([other for other in parts if other is not part]):
+            case Op("Sub", [x, mean]), (variance, epsilon, gamma):
+                return Standardized(x, mean, variance, epsilon, gamma)
+    return None
+
+
+def moment_axes(x: Value, mean: Value, variance: Value) -> tuple[int, ...] | None:
+    """The axes over which these are the mean and the variance of `x`."""
+    match peeled(mean, (*RESHAPES, "StopGradient")), peeled(variance):
+        case Op("Mean", [same, along]), Op("Mean", [squares, again]) if same is x:
+            axes = axes_of(along, x)
+            match squares:
+                case Op("SquaredDifference", both) | Op("Square", [Op("Sub", both)]) if x in both:
+                    return axes if axes == axes_of(again, x) else None
+        case Op("Mean" | "Mul" | "Add"), Op("Sub", [_, Op("Square")]) as difference:
+            return _shifted_axes(x, difference)
+    return None
+
+
+def _shifted_axes(x: Value, variance: Op) -> tuple[int, ...] | None:
+    """Before 1.3, `tf.nn.moments` took E[(x - s)^2] - E[x - s]^2, with a shift s or without."""
+    second = variance.inputs[0]
+    if isinstance(second, Op) and second.type == "Mul":  # a sum times 1 / count
+        second = second.inputs[0]
+    match second:
+        case Op("Mean" | "Sum", [Op("Square" | "SquaredDifference", both), along]) if x in both:
+            return axes_of(along, x)
+    return None
