@@ -18,11 +18,11 @@ class PortRunner:
 
     def __init__(self, code: Port, undo: ExitStack) -> None:
         self.code, self.model, self.undo = code, code.model, undo
-        self.weights = code.model.weights
+        self.weights = code.weights
         self._owners = code.owners()
         self._loaded: dict[int, list[Any]] = {}
         self._traces: dict[tuple[Any, ...], Trace] = {}
-        keep(undo, [variable.value for variable in self.model.variables])
+        keep(undo, [variable.value for variable in (*self.model.variables, *self.weights)])
 
     def layer_of(self, index: int) -> Any:
         return self._owners.get(id(self.weights[index]))

@@ -17,6 +17,7 @@ from tfparity.checking.trials.states import revealing
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import Endpoints
 from tfparity.graph.flow import Array
+from tfparity.graph.inference_form import InferenceForm
 from tfparity.graph.runner import GraphRunner, State
 from tfparity.graph.training import Training
 from tfparity.graph.weights import Weight
@@ -40,6 +41,7 @@ class Old:
     weights: list[Weight]
     state: State  # as saved
     shadows: dict[str, str]  # for each averaged variable, the variable that holds its average
+    inference: InferenceForm | None = None  # of a graph that was saved in training mode
 
     _revealed: dict[frozenset[str], State] = field(default_factory=dict)
 
@@ -70,6 +72,8 @@ class Setup:
     train_feeds: dict[str, Array] = field(default_factory=dict)
     training_inputs: dict[str, int] = field(default_factory=dict)  # of a copy made for training
     pairing: Pairing = field(default_factory=Pairing)
+    spare: Sequence[Link] = ()  # for the port's weights that no output and no loss reads
+    called_in_training: bool = False  # the mode of a plain call, on both sides
 
     @cached_property
     def links(self) -> list[Link]:
@@ -103,11 +107,8 @@ class Rig:
 
     @cached_property
     def trace(self) -> Trace:
-        """The port in inference."""
-        return self.trace_call(training=False)
-
-    def trace_call(self, *, training: bool) -> Trace:
-        signature = self.setup.signature
+        """A plain call of the port."""
+        signature, training = self.setup.signature, self.setup.called_in_training
         examples = signature.select(self.batch(0).inputs)
         trace = self.port.trace_call(signature, examples, training=training)
         if not trace.returned:
@@ -115,7 +116,7 @@ class Rig:
         return trace.before_heads(self.setup.headless)
 
     def load(self, state: Mapping[str, Array]) -> None:
-        self.port.load(self.setup.links, state)
+        self.port.load([*self.setup.links, *self.setup.spare], state)
 
     def run_port(
         self, trace: Trace, batch: Batch, state: Mapping[str, Array], gradient_scale: float = 1.0
@@ -134,7 +135,7 @@ class Rig:
         feeds = {tensor: np.asarray(len(batch.inputs[0])) for tensor in setup.row_counts}
         feeds |= dict(zip(self.old.ends.inputs, batch.inputs, strict=True))
         if not training:
-            return feeds | setup.feeds
+            return feeds | setup.feeds | (self.old.inference.feeds if self.old.inference else {})
         feeds |= {tensor: batch.inputs[i] for tensor, i in setup.training_inputs.items()}
         feeds |= {s.tensor: y for s, y in zip(setup.generator.labels, batch.labels, strict=True)}
         return feeds | setup.train_feeds
@@ -142,5 +143,9 @@ class Rig:
     def run_old(
         self, fetches: Sequence[str], batch: Batch, state: Mapping[str, Array], *, training: bool
     ) -> dict[str, Array]:
-        self.old.runner.noise.seed = batch.seed
-        return self.old.runner.run(fetches, self.feeds(batch, training=training), state)
+        runner, form = self.old.runner, None if training else self.old.inference
+        runner.noise.seed, runner.noise.fixed = batch.seed, form.draws if form else {}
+        try:
+            return runner.run(fetches, self.feeds(batch, training=training), state)
+        finally:
+            runner.noise.fixed = {}

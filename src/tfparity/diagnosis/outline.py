@@ -18,7 +18,7 @@ def layer_rows(port: Port, links: list[Link], order: dict[int, int]) -> dict[int
         row = LayerResult(layer.name, type(layer).__name__, depth, source=port.source(layer))
         keyed.append((path, id(layer), row))
     rows = {key: row for _, key, row in sorted(keyed, key=lambda item: item[0])}
-    owners, weights = port.owners(), port.model.weights
+    owners, weights = port.owners(), port.weights
     for link in sorted(links, key=lambda link: link.index):
         weight = weights[link.index]
         owner: Any = owners.get(id(weight), port.model)

@@ -1,17 +1,20 @@
 """Values for the placeholders that set a mode, a dropout rate or a learning rate."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import placeholders, sets_dropout
-from tfparity.graph.flow import Array
+from tfparity.graph.flow import VARIABLES, Array, node_name
+from tfparity.graph.noise import RANDOM
 from tfparity.graph.runner import GraphRunner
+from tfparity.graph.weights import FUSED_NORMS
 
 MEANS_INFERENCE = re.compile(r"(?i)test|tst|eval|infer|predict|determin")
+MEANS_MODE = re.compile(rf"{MEANS_INFERENCE.pattern}|train|phase|learn")
 
 
 def read_feeds(runner: GraphRunner, feeds: Mapping[str, Any]) -> dict[str, Array]:
@@ -30,6 +33,8 @@ def read_feeds(runner: GraphRunner, feeds: Mapping[str, Any]) -> dict[str, Array
 
 def default_of(runner: GraphRunner, tensor: str) -> Array | None:
     node = runner.flow[tensor]
+    if node.op in VARIABLES:
+        return runner.model.values.get(node.name)
     return runner.flow.constant(node.inputs[0]) if node.inputs else None
 
 
@@ -43,26 +48,72 @@ def without_dropout(runner: GraphRunner, tensor: str) -> float:
     return float("keep" in tensor.lower() or "drop" not in tensor.lower())
 
 
+def settings(runner: GraphRunner, fetches: Sequence[str]) -> list[str]:
+    """The placeholders that are no data, and the variables that hold a mode or a dropout rate."""
+    flow, values = runner.flow, runner.model.values
+    trained = set(map(node_name, runner.model.collections.get("trainable_variables", ())))
+    scalars = [n for n in flow.in_order(flow.needed(fetches)) if n.op in VARIABLES]
+    scalars = [n for n in scalars if n.name not in trained and not n.declared_shape]
+    held = [
+        node.output
+        for node in scalars
+        if runner.dtype(node.output).is_bool or (node.name in values and sets_dropout(flow, node))
+    ]
+    return [*placeholders(runner, fetches)[1], *held]
+
+
+def switches(runner: GraphRunner, fetches: Sequence[str]) -> list[str]:
+    """The settings by which the graph tells training from inference."""
+    return [
+        tensor
+        for tensor in settings(runner, fetches)
+        if _is_flag(runner, tensor) or _sets_noise(runner, tensor)
+    ]
+
+
+def _is_flag(runner: GraphRunner, tensor: str) -> bool:
+    """A bool with a default may switch something else than the mode, such as attention."""
+    if not runner.dtype(tensor).is_bool:
+        return False
+    if default_of(runner, tensor) is None or MEANS_MODE.search(tensor):
+        return True
+    flow = runner.flow
+    governed = flow.walk([tensor], lambda n: flow.dependants(n) if n.op != "Merge" else [])
+    return any(n.op in RANDOM or n.op in FUSED_NORMS or runner.written_by(n) for n in governed)
+
+
+def _sets_noise(runner: GraphRunner, tensor: str) -> bool:
+    """Whether it is a dropout rate, or the factor on random numbers."""
+    flow, node = runner.flow, runner.flow[tensor]
+    if not runner.dtype(tensor).is_floating:
+        return False
+    products = [n for n in flow.nearby(node, flow.children, 6) if n.op == "Mul"]
+    factors = (other for n in products for other in flow.nearby(n, flow.parents, 8))
+    return sets_dropout(flow, node) or any(other.op in RANDOM for other in factors)
+
+
 def complete_feeds(
     runner: GraphRunner, fetches: list[str], given: Mapping[str, Array], *, training: bool
 ) -> tuple[dict[str, Array], list[str]]:
     """The values that can be inferred, and the placeholders whose value only the user knows."""
-    guessed, unknown = {}, []
-    for tensor in placeholders(runner, fetches)[1]:
+    guessed, unknown, signed = {}, [], runner.model.signature_inputs.values()
+    for tensor in settings(runner, fetches):
         dtype, default = runner.dtype(tensor), default_of(runner, tensor)
-        if tensor in given:
+        served = bool(signed) and default is not None and tensor not in signed
+        if tensor in given or (served and not training):
             continue
-        if dtype.is_bool:
+        if _is_flag(runner, tensor):
             inverted = bool(MEANS_INFERENCE.search(tensor.split("/")[-1]))
             guessed[tensor] = np.asarray(training != inverted)
-        elif sets_dropout(runner.flow, runner.flow[tensor]):
-            off = without_dropout(runner, tensor)
+        elif _sets_noise(runner, tensor):
+            drops = sets_dropout(runner.flow, runner.flow[tensor])
+            off = without_dropout(runner, tensor) if drops else 0.0
             if not training:
                 guessed[tensor] = np.asarray(off, dtype.as_numpy_dtype)
             elif default is None or default == off:
                 unknown.append(tensor)
-        elif runner.flow[tensor].op == "Placeholder" and not counts_rows(runner, tensor):
-            unknown.append(tensor)
+        elif default is None and runner.flow[tensor].op == "Placeholder":
+            unknown += [] if counts_rows(runner, tensor) else [tensor]
     return guessed, unknown
 
 

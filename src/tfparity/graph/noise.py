@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfparity.graph.editing import data_inputs, editors, input_types
 from tfparity.graph.flow import Array
 
 RANDOM = {
@@ -33,6 +34,13 @@ class Patch(NamedTuple):
     step: int | None  # along axis 1; None for all
 
 
+class Stream(NamedTuple):
+    """What the real op's numbers would depend on. Equal streams give equal numbers."""
+
+    seed: bytes
+    call: int | None  # None for an op without state, which starts afresh each time
+
+
 class Noise:
     """Stands in for every random op of one graph.
 
@@ -46,9 +54,18 @@ class Noise:
         self.widths: dict[str, int] = {}  # the features of sites that draw a flat vector
         self.mirrored: set[str] = set()  # sites that keep where u < p, not where u >= 1 - p
         self.zeroed: Patch | None = None  # to see whether those numbers matter
+        self.fixed: dict[str, float] = {}  # sites that give one number in place of noise
         self.drawn: dict[str, list[tuple[int, ...]]] = defaultdict(list)  # shapes, in this run
+        self.seeds: dict[str, Stream] = {}  # of the ops with state that were given any
+        self.streams: dict[Stream, list[tuple[str, int]]] = {}  # who drew how many, in this run
 
-    def draw(self, site: str, op: str, dtype: Any, shape: Array, *_: Any) -> Array:
+    def begin_run(self) -> None:
+        self.drawn.clear()
+        self.streams = {}
+
+    def draw(self, site: str, op: str, dtype: Any, shape: Array, *seeds: Array) -> Array:
+        if site in self.fixed:
+            return np.full(shape, self.fixed[site], dtype.as_numpy_dtype)
         generator = np.random.default_rng([self.seed, 0])
         size = int(np.prod(shape))
         if self.per_feature and len(shape):
@@ -64,8 +81,17 @@ class Noise:
         values = np.resize(values, tuple(shape)).astype(dtype.as_numpy_dtype)
         if self.zeroed and self.zeroed[:2] == (site, len(self.drawn[site])):
             values[... if self.zeroed.step is None else np.s_[:, self.zeroed.step]] = 0
+        call = len(self.drawn[site])
+        stream = Stream(b"".join(seed.tobytes() for seed in seeds), None)
+        if not seeds:
+            stream = self.seeds.get(site, Stream(site.encode(), 0))._replace(call=call)
+        self.streams.setdefault(stream, []).append((site, values.size))
         self.drawn[site].append(values.shape)
         return values
+
+    def note_seeds(self, site: str, seed: int, seed2: int) -> None:
+        if seed or seed2:
+            self.seeds[site] = Stream(f"{seed} {seed2}".encode(), 0)
 
     def counts(self) -> dict[str, int]:
         """How many numbers each site drew in the last run."""
@@ -84,26 +110,16 @@ class Noise:
 def share_noise(graph_def: Any, noise: Noise) -> tf.Graph:
     """Make each random op ask `noise`. Keep the result: it owns the Python callbacks."""
     callbacks = tf.Graph()
-    bodies = [(function.node_def, ":output:0") for function in graph_def.library.function]
-    for nodes, suffix in [(graph_def.node, ""), *bodies]:
-        for node in [node for node in nodes if node.op in RANDOM]:
-            if "Initializer" in node.name:
-                continue
-            dtype = tf.as_dtype(node.attr["dtype"].type)
-            index = tf.as_dtype((node.attr.get("Tshape") or node.attr["T"]).type or tf.int32)
+    for editor in editors(graph_def):
+        for node in [n for n in editor.nodes if n.op in RANDOM and "Initializer" not in n.name]:
+            dtype, operands = tf.as_dtype(node.attr["dtype"].type), data_inputs(node)
+            types = input_types(node)
+            noise.note_seeds(node.name, node.attr["seed"].i, node.attr["seed2"].i)
             with callbacks.as_default():
-                shape = tf.compat.v1.placeholder(index)
-                draw = tf.numpy_function(
-                    partial(noise.draw, node.name, node.op, dtype), [shape], dtype
-                )
-            call = nodes.add()
-            call.CopyFrom(draw.op.node_def)
-            call.name = f"{node.name}/shared"
-            call.input[:] = [node.input[0], *(name for name in node.input if name[0] == "^")]
+                draw = partial(noise.draw, node.name, node.op, dtype)
+                holes = list(map(tf.compat.v1.placeholder, types))
+                call = tf.numpy_function(draw, holes, dtype).op.node_def
+            shared = editor.add(f"{node.name}/shared", call.op, node.input, **call.attr)
             # A Reshape keeps the static shape, and the name, that the random op had.
-            node.op = "Reshape"
-            node.input[:] = [call.name + suffix, node.input[0]]
-            node.ClearField("attr")
-            node.attr["T"].type = dtype.as_datatype_enum
-            node.attr["Tshape"].type = index.as_datatype_enum
+            editor.replace(node, "Reshape", [shared, operands[0]], T=dtype, Tshape=types[0])
     return callbacks

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfparity.errors import InputError
 from tfparity.graph import limits, safety
+from tfparity.graph.channels import put_channels_last
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
 from tfparity.graph.noise import Noise, share_noise
 from tfparity.graph.original import Original
@@ -29,10 +30,24 @@ class GraphRunner:
         self.model = model
         self.cuts = {**safety.pipeline_outputs(model.graph_def), **(cuts or {})}
         graph_def, self.refused = safety.sanitize(model.graph_def, self.cuts)
+        self.widened = False  # whether an input for one example was opened to a batch
+        self._open(graph_def)
+
+    def with_graph(self, graph_def: Any) -> GraphRunner:
+        """A runner of an edited copy of `graph_def`."""
+        runner = GraphRunner.__new__(GraphRunner)
+        runner.model, runner.cuts, runner.refused = self.model, self.cuts, self.refused
+        runner.widened = self.widened
+        runner._open(graph_def)
+        return runner
+
+    def _open(self, graph_def: Any) -> None:
+        model = self.model
         self.graph_def, self.flow = graph_def, Flow(graph_def)
         self.noise = Noise()
         runnable = tf.compat.v1.GraphDef()
         runnable.CopyFrom(graph_def)
+        put_channels_last(runnable)
         self._callbacks = share_noise(runnable, self.noise)
         self.graph = tf.Graph()
         try:
@@ -42,7 +57,6 @@ class GraphRunner:
             raise InputError(f"TensorFlow cannot import the TF1 graph: {error}") from None
         limits.require_modest_tensors(self.graph, model.values)
         self._seconds = limits.seconds_per_run(model.graph_def, model.values)
-        self.widened = False  # whether an input for one example was opened to a batch
         self._loaded: State = {}
         self._access: dict[str, tuple[Any, Any, Any]] = {}
         self._plans: dict[tuple[Any, ...], tuple[list[str], set[str]]] = {}
@@ -100,6 +114,8 @@ class GraphRunner:
         return None if shape.rank is None else list(shape.as_list())
 
     def dtype(self, tensor: str) -> Any:
+        if (node := self.flow[tensor]).op in VARIABLES:
+            return tf.as_dtype(node.attr["dtype"].type)
         return self.graph.get_tensor_by_name(tensor).dtype.base_dtype
 
     def gives_floats(self, node: Node) -> bool:
@@ -168,12 +184,18 @@ class GraphRunner:
     ) -> dict[str, Array]:
         """Values of `fetches` and, if there are `targets`, of the variables that changed."""
         session = self._session
+        # A variable that is fed takes the value for this run.
+        given = {
+            node_name(t): np.asarray(v) for t, v in feeds.items() if node_name(t) in self._access
+        }
+        feeds = {t: value for t, value in feeds.items() if node_name(t) not in given}
+        state = {**state, **given} if given else state
         read, written = self._plan(fetches, feeds, targets)
         try:
             self._load({name: state.get(name) for name in read if name in self._access})
             # The weights of a frozen graph are constants, which are fed.
             constants = {f"{n}:0": state[n] for n in read if n in state and n not in self._access}
-            self.noise.drawn.clear()
+            self.noise.begin_run()
             for name in written:
                 self._loaded.pop(name, None)
             values, _ = session.run([list(fetches), list(targets)], {**constants, **feeds})

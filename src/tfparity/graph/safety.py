@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
 
+from tfparity._internals.ops import op_definition
 from tfparity.graph.flow import VARIABLES, Flow, node_name, ops, tensor_name
 from tfparity.graph.limits import all_nodes, named_functions
 from tfparity.graph.noise import RANDOM
@@ -36,7 +36,7 @@ FROZEN_WRITES = {"RefSwitch": "Switch", "AssignSub": "Sub", "AssignAdd": "Add"}
 @cache
 def refusal(op: str) -> str | None:
     """Why an op must not run."""
-    definition = op_def_registry.get(op)
+    definition = op_definition(op)
     if definition is None:
         return "is not an op of this TensorFlow"
     if op in RANDOM or op.startswith("StatelessRandomGet"):
@@ -127,13 +127,13 @@ def refusals_after(graph_def: Any, refused: Mapping[str, str], names: Container[
 
 def _gives_tensors(op: str) -> bool:
     """Nothing is computed from an op that only writes a file or fills a queue."""
-    definition = op_def_registry.get(op)
+    definition = op_definition(op)
     return definition is None or bool(definition.output_arg)
 
 
 def _ops_run_by(node: Any, functions: Mapping[str, Any], seen: set[str]) -> Iterator[str]:
     called = list(named_functions(node.attr))
-    if node.op in functions and op_def_registry.get(node.op) is None:
+    if node.op in functions and op_definition(node.op) is None:
         called.append(node.op)
     else:
         yield node.op

@@ -33,7 +33,7 @@ class Weight:
     parts: list[str]  # its nodes: several for a partitioned variable
     axis: int = 0  # along which the parts join
     required: bool = True  # a constant in a frozen graph may be no weight at all
-    role: str = "unused"  # or kernel, table, bias, gamma, beta, mean, variance, other
+    role: str = "unused"  # or kernel, table, bias, gamma, beta, mean, variance, state, other
     uses: list[Node] = field(default_factory=list)  # where it meets the data
     transposed: bool = False
     parents: frozenset[str] = frozenset()  # the nearest kernels, tables and inputs upstream
@@ -124,6 +124,8 @@ def describe(
     data = flow.downstream(sources) & live
     for weight in weights:
         _find_uses(flow, weight, live, data)
+        if weight.uses and _holds_data(flow, weight, data):
+            weight.role = "state"
         weight.position = min((flow.position[use.name] for use in weight.uses), default=len(live))
 
     # A constant matrix beside real variables is fixed arithmetic, and no landmark for pairing.
@@ -134,6 +136,13 @@ def describe(
     for weight in weights:
         if weight.uses:
             neighbourhood.place(weight)
+
+
+def _holds_data(flow: Flow, weight: Weight, data: set[str]) -> bool:
+    """Whether a value of the forward pass is kept in it for the next batch."""
+    writes = (node for part in weight.parts for node in flow.children(flow[part]))
+    kept = (flow.origin(n.inputs[1]) for n in writes if n.op in ("Assign", "AssignVariableOp"))
+    return any(node.name in data and node.op not in FUSED_NORMS for node in kept)
 
 
 class _Neighbourhood:
@@ -217,6 +226,8 @@ def _transposes(flow: Flow, node: Node) -> bool:
 
 def _role(flow: Flow, way: Way, rank: int) -> str:
     use, index = way[-1]
+    if any(node.op in PRODUCTS for node, _ in way[:-1]) and any(n.op == "Sum" for n, _ in way):
+        return "other"  # it only measures a kernel, as spectral norm's vector does
     if use.op in PRODUCTS or (use.op in FUSED_CELLS and rank == 2):
         return "kernel"
     if use.op in LOOKUPS:

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
-from unittest import mock
 
 import keras
 
+from tfparity._internals.layers import on_each_layer, sublayers
 from tfparity.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -38,7 +38,11 @@ def _is_ours(file: str) -> bool:
 
 def calling_line() -> str | None:
     """The innermost line of the user's code that is running now, under a call of ours."""
-    frame: FrameType | None = sys._getframe(2)
+    frame: FrameType | None = inspect.currentframe()
+    while (
+        frame and _is_ours(frame.f_code.co_filename) and not _is_library(frame.f_code.co_filename)
+    ):
+        frame = frame.f_back
     while frame and _is_library(frame.f_code.co_filename):
         frame = frame.f_back
     if frame is None or _is_ours(frame.f_code.co_filename):
@@ -108,10 +112,6 @@ def is_library_object(thing: Any) -> bool:
     return type(thing).__module__.startswith(("keras.", "tfparity.compat."))
 
 
-def sublayers(layer: Any, *, recursive: bool = False) -> list[Any]:
-    return list(layer._flatten_layers(include_self=False, recursive=recursive))
-
-
 class Port:
     def __init__(self, builder: Callable[[], Any]) -> None:
         self._lines: dict[int, str | None] = {}
@@ -120,17 +120,14 @@ class Port:
         if not isinstance(self.model, keras.Model):
             raise InputError(f"the port must be a Keras 3 model, not {type(self.model).__name__}")
 
-    @contextmanager
-    def noting_lines(self) -> Iterator[None]:
-        original = keras.layers.Layer.__new__
+    def noting_lines(self) -> Any:
+        return on_each_layer(lambda layer: self._lines.__setitem__(id(layer), calling_line()))
 
-        def new(cls: Any, *args: Any, **kwargs: Any) -> Any:
-            layer = original(cls, *args, **kwargs)
-            self._lines[id(layer)] = calling_line()
-            return layer
-
-        with mock.patch.object(keras.layers.Layer, "__new__", staticmethod(new)):
-            yield
+    @property
+    def weights(self) -> list[Any]:
+        """The model's, then the states of its stateful RNNs, which Keras does not list."""
+        layers = sublayers(self.model, recursive=True)
+        return [*self.model.weights, *(state for layer in layers for state in _states(layer))]
 
     @property
     def compiled(self) -> bool:
@@ -161,4 +158,14 @@ class Port:
 
     def owners(self) -> dict[int, Any]:
         """The innermost of `layers` that holds each weight, by the weight's `id`."""
-        return {id(weight): layer for layer, _ in self.layers() for weight in layer.weights}
+        return {
+            id(weight): layer
+            for layer, _ in self.layers()
+            for part in [layer, *sublayers(layer, recursive=True)]
+            for weight in [*part.weights, *_states(part)]
+        }
+
+
+def _states(layer: Any) -> list[Any]:
+    stateful = isinstance(layer, keras.layers.RNN) and layer.stateful and layer.built
+    return list(keras.tree.flatten(layer.states)) if stateful else []

@@ -12,9 +12,10 @@ from zipfile import ZipFile
 import keras
 import numpy as np
 
+from tfparity._internals.layers import sublayers
 from tfparity.errors import InputError
 from tfparity.measure import compare
-from tfparity.ports.port import sublayers, users_code
+from tfparity.ports.port import users_code
 
 type Predict = Callable[[Any], Any]
 

@@ -11,8 +11,9 @@ from unittest import mock
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
 
+from tfparity._internals.layers import cpu_kernels, on_each_gradient
+from tfparity._internals.ops import on_each_op
 from tfparity.errors import InputError
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.graph.noise import RANDOM, Noise
@@ -87,10 +88,11 @@ class Trace:
         self.inputs = [array.name for array in arrays]
         self.returned: list[str] = []
         self.loss: str | None = None
-        self.draws = False  # whether it has a random op
+        self.drawers: dict[str, tuple[Call | None, str | None]] = {}  # who made each random op
+        self.draws: set[str] = set()  # the kinds of its random ops
         with self._watching():
             step(arrays)
-        handles = {id(weight.value.handle): i for i, weight in enumerate(self.port.model.weights)}
+        handles = {id(weight.value.handle): i for i, weight in enumerate(self.port.weights)}
         captures = self._graph.captures
         self.weight_nodes = {handles[id(a)]: b.op.name for a, b in captures if id(a) in handles}
         watched = {tensor.name: tensor for tensor in self._watched()}
@@ -126,21 +128,12 @@ class Trace:
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
-        model, differentiate = self.port.model, tf.GradientTape.gradient
-
-        def gradient(tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
-            return self._on_gradient(
-                target, sources, differentiate(tape, target, sources, *args, **kwargs)
-            )
-
         with ExitStack() as stack:
-            stack.enter_context(mock.patch.object(tf.GradientTape, "gradient", gradient))
-            for layer in [model, *(layer for layer, _ in self.port.layers())]:
+            stack.enter_context(on_each_gradient(self._on_gradient))
+            for layer in [self.port.model, *(layer for layer, _ in self.port.layers())]:
                 recorder = partial(self._on_call, layer, layer.call)
                 stack.enter_context(mock.patch.dict(vars(layer), call=recorder))
-            callback = self._on_op
-            op_callbacks.add_op_callback(callback)
-            stack.callback(op_callbacks.remove_op_callback, callback)
+            stack.enter_context(on_each_op(self._on_op))
             yield
 
     def _on_call(self, layer: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -160,7 +153,7 @@ class Trace:
         return result
 
     def _on_op(
-        self, op: str, inputs: Any, _: Any, outputs: Any, op_name: str = "", graph: Any = None
+        self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: str = "", graph: Any = None
     ) -> Any:
         call = self._stack[-1] if self._stack else None
         if graph is self._graph:
@@ -171,19 +164,25 @@ class Trace:
             outer = getattr(outer, "outer_graph", None) if outer.building_function else None
         if op not in RANDOM or outer is None or graph.name == "scratch_graph":
             return None
-        self.draws = True
+        self.draws.add(RANDOM[op])
         site, (original,) = f"{graph.name}/{op_name}", outputs
         shapes = [t.shape for t in keras.tree.flatten(call.args if call else []) if tf.is_tensor(t)]
         if original.shape.rank == 1 and shapes and shapes[0].rank and shapes[0][-1]:
             self.noise.widths[site] = shapes[0][-1]
-        draw = partial(self.noise.draw, site, op, original.dtype)
+        settings = dict(zip(attrs[::2], attrs[1::2], strict=True))
+        self.noise.note_seeds(site, settings.get("seed", 0), settings.get("seed2", 0))
+        self.drawers[site] = call, calling_line()
+
+        def draw(_: Array, *operands: Array) -> Array:
+            return self.noise.draw(site, op, original.dtype, *operands)
+
         # Reading an argument of the function keeps the draw from being folded into a constant.
-        shared = tf.numpy_function(draw, [inputs[0], self._scale], original.dtype, stateful=False)
+        shared = tf.numpy_function(draw, [self._scale, *inputs], original.dtype, stateful=False)
         return [tf.ensure_shape(shared, original.shape)]
 
     def _on_gradient(self, target: Any, sources: Any, gradients: Any) -> Any:
         """Note the loss and the gradients, and pass the gradients on scaled."""
-        weights = self.port.model.weights
+        weights = self.port.weights
         indices = {id(form): i for i, w in enumerate(weights) for form in (w, w.value)}
         flat = []
         for source, gradient in zip(
@@ -213,7 +212,7 @@ class Trace:
         return self._made.get(node.outermost.name, (None, None))[1]
 
     def run(self, arrays: list[Array], gradient_scale: float = 1.0) -> Result:
-        self.noise.drawn.clear()
+        self.noise.begin_run()
         with users_code(self._doing):
             tensors = [tf.constant(array) for array in arrays]
             return Result(*self._function(tensors, tf.constant(gradient_scale, tf.float32)))
@@ -228,12 +227,24 @@ def _dtype(array: Array) -> Any:
 
 
 @contextmanager
-def as_written() -> Iterator[None]:
-    """Run graphs on the CPU without rewriting them, which takes longer than the few runs save."""
+def as_written(port: Any = None) -> Iterator[None]:
+    """Run graphs on the CPU without rewriting them, which takes longer than the few runs save.
+
+    Variables that a live `port` gets meanwhile, such as its metrics, go where its weights are.
+    """
     before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    try:
-        with tf.device("/CPU:0"), np.errstate(all="ignore"):
+    with ExitStack() as stack:
+        if isinstance(port, keras.Model):
+            home = (port.weights[0].value if port.weights else tf.Variable(0.0)).device
+            stack.enter_context(tf.variable_creator_scope(partial(_create_on, home)))
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        stack.callback(
+            tf.config.optimizer.set_experimental_options, {"disable_meta_optimizer": before}
+        )
+        with tf.device("/CPU:0"), cpu_kernels(), np.errstate(all="ignore"):
             yield
-    finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
+
+
+def _create_on(device: str, create: Callable[..., Any], **arguments: Any) -> Any:
+    with tf.device(device):
+        return create(**arguments)

@@ -1,7 +1,9 @@
 """A check in the terminal: the layer tree, the stages, the findings and the verdict."""
 
 import os
-from collections.abc import Iterator
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from tfparity.checking.report import Finding, Report
-from tfparity.checking.verdict import STAGES, Stage, StepResult
+from tfparity.checking.verdict import STAGES, Gap, Stage, StepResult
 from tfparity.reports.check_tree import layer_tree
 from tfparity.reports.check_tree import text as text
 
-MOST_FINDINGS = 10
+MOST_FINDINGS, MOST_NAMES = 10, 6
 
 
 def check_view(report: Report) -> RenderableType:
@@ -44,6 +46,10 @@ def _sections(report: Report) -> Iterator[RenderableType]:
     yield from (Text(), layer_tree(report), Text(), _stages(report), Text())
     for number, finding in enumerate(report.findings[:MOST_FINDINGS], 1):
         yield from (_finding(number, finding), Text())
+    for gap in report.gaps[:MOST_FINDINGS]:
+        yield from (_gap(gap), Text())
+    if report.left_out:
+        yield from (Text("Left out", "bold"), *_left_out(report), Text())
     yield _verdict(report)
     if report.written:
         yield _written(report)
@@ -76,6 +82,8 @@ def _stages(report: Report) -> Table:
 def _result(report: Report, stage: Stage, worst: StepResult | None) -> Text:
     if any(finding.stage == stage for finding in report.findings):
         return Text("differs", "bold red")
+    if any(gap.stage == stage for gap in report.gaps):
+        return Text("has gaps", "yellow")
     if worst and not worst.passes:
         return Text("affected", "yellow")
     return Text("agrees", "green")
@@ -91,13 +99,31 @@ def _finding(number: int, finding: Finding) -> RenderableType:
         "TF1": finding.tf1_op,
         "see": finding.link,
     }
+    return _entry(text(title, "bold red"), rows)
+
+
+def _gap(gap: Gap) -> RenderableType:
+    rows = {"what": gap.what, "fix": gap.needs, "waive": shlex.join(["--accept", gap.op])}
+    return _entry(text(f"Gap in {gap.stage}, at {gap.op}", "bold yellow"), rows)
+
+
+def _left_out(report: Report) -> Iterator[RenderableType]:
+    by_reason = defaultdict(list)
+    for name, reason in report.left_out.items():
+        by_reason[reason].append(name)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - MOST_NAMES} more (see --json)" * (len(names) > MOST_NAMES)
+        yield Padding(text(f"{', '.join(names[:MOST_NAMES])}{more}: {reason}"), (0, 0, 0, 2))
+
+
+def _entry(title: Text, rows: Mapping[str, str | None]) -> RenderableType:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
     for label, value in rows.items():
         if value:
             table.add_row(label, text(value, "bold" if label == "fix" else ""))
-    return Group(text(title, "bold red"), Padding(table, (0, 0, 0, 3)))
+    return Group(title, Padding(table, (0, 0, 0, 3)))
 
 
 def _verdict(report: Report) -> Text:
@@ -108,10 +134,13 @@ def _verdict(report: Report) -> Text:
     elif report.equivalent:
         stages = ", ".join(stage for stage in STAGES if stage in report.checked)
         verdict = Text(f"Equivalent in {stages}.", "bold green")
+    elif count := len(report.gaps):
+        verdict = Text(f"Not proven: {count} gap{'s' * (count > 1)}.", "bold yellow")
     else:
         verdict = Text("No verdict." if report.written else "Could not check.", "bold yellow")
     left_out = f" Not checked: {', '.join(report.not_checked)}." if report.not_checked else ""
-    return Text.assemble(verdict, left_out)
+    waived = ", ".join(dict.fromkeys(gap.op for gap in report.accepted))
+    return Text.assemble(verdict, left_out, text(f" Accepted untried: {waived}." if waived else ""))
 
 
 def _written(report: Report) -> Text:

@@ -6,14 +6,14 @@ from copy import replace
 from dataclasses import fields
 from typing import Any
 
-import tensorflow as tf
-
+from tfparity._internals.ops import eagerly
+from tfparity.checking.ledger.variables import averages_not_kept, left_out
 from tfparity.checking.options import Options
 from tfparity.checking.report import Report
 from tfparity.checking.rig import Rig
 from tfparity.checking.setup.binding import open_rig
 from tfparity.checking.setup.settling import settle
-from tfparity.checking.stages.forward import Unpaired, check_forward
+from tfparity.checking.stages.forward import Unpaired, check_call_in_training, check_forward
 from tfparity.checking.stages.lockstep import check_training
 from tfparity.checking.stages.optimizers import Optimizers
 from tfparity.checking.trials.inference import OutputsDiffer, compare_outputs
@@ -64,15 +64,20 @@ def compared(
             raise InputError(f"{name} must be at least 1, not {value}")
     with ExitStack() as undo:
         undo.enter_context(eagerly())
-        undo.enter_context(as_written())
+        undo.enter_context(as_written(port))
         verdict = Verdict()
         rig, matching = settle(open_rig(model, port, options, undo, verdict), verdict)
         report = Report(tf1_model=model.path, layers=outline(rig, matching, None))
         del matching  # it holds every activation of both sides
         agrees = check_forward(rig, verdict)
+        check_call_in_training(rig, verdict)
         if repaired := _explain_outputs(verdict, report):
             rig, agrees = repaired, True
+        if unkept := averages_not_kept(rig):
+            verdict.mismatches += unkept
+            agrees &= rig.options.output is None
         optimizers = check_training(rig, verdict, forward_agrees=agrees)
+        verdict.left_out = left_out(rig, getattr(optimizers, "carried", ()))
         verdict.accept(options.accept)
         for mismatch in verdict.mismatches:
             if not isinstance(mismatch, OutputsDiffer):
@@ -104,8 +109,3 @@ def _explain_outputs(verdict: Verdict, report: Report) -> Rig | None:
             verdict.checked["forward"] += "; from here on with the fixes applied"
             return rig
     return None
-
-
-def eagerly() -> Any:
-    """Inside `with Session():` a graph is the default, and Keras would build into it."""
-    return tf.__internal__.eager_context.eager_mode()

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfparity._internals.ops import eagerly
 from tfparity.checking.options import Options, PathLike
 from tfparity.checking.report import Report
 from tfparity.errors import InputError
@@ -14,7 +15,7 @@ from tfparity.graph.training import shadows
 from tfparity.ports.port import Port, find_builder
 from tfparity.ports.saving import Destination
 from tfparity.sources.files import read_model
-from tfparity.tasks.check import compared, eagerly
+from tfparity.tasks.check import compared
 from tfparity.tasks.graphless import fill_without_graph
 
 

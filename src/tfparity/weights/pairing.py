@@ -43,6 +43,14 @@ def _words(name: str) -> frozenset[str]:
     return frozenset(SYNONYMS.get(word, word) for word in re.findall(r"[a-z]+|\d+", name.lower()))
 
 
+def scope_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def last_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
 def _distance(a: frozenset[str] | set[str], b: frozenset[str] | set[str]) -> float:
     return len(a ^ b) / max(len(a | b), 1)
 
@@ -77,6 +85,7 @@ class Pairer:
         in_flow_order = sorted(floats, key=lambda weight: weight.position)
         # Kernels first, from the input on: every other weight is placed by the kernel before it.
         self._pair_kernels(in_flow_order)
+        self._pair_namesakes(in_flow_order)
         self._pair_others(in_flow_order)
         return self.result
 
@@ -95,6 +104,25 @@ class Pairer:
                 candidates = [other for other in self._candidates(weight) if other.anchor]
                 if original := self._choose(weight, candidates):
                     self._link(weight, original)
+
+    def _pair_namesakes(self, weights: list[Weight]) -> None:
+        """Arithmetic such as batch renorm's hides what a weight does, but not what it is called."""
+        named = defaultdict(list)
+        for original in self.originals:
+            if original.required and original.name not in self.taken and not original.anchor:
+                named[last_name(original.name), original.shape].append(original)
+        unpaired = [weight for weight in weights if not self._is_paired(weight)]
+        scopes: dict[str, str] = {}  # of TF1, for each layer of the port
+        for weight in sorted(unpaired, key=lambda weight: not weight.uses):
+            variable = self.variables[int(weight.name)]
+            layer, parents = scope_of(variable.path), self._parents(weight)
+            for original in named[variable.name, weight.shape]:
+                beside = scopes.get(layer) == scope_of(original.name)
+                fits = original.parents == parents if weight.uses else beside
+                if fits and original.name not in self.taken:
+                    self._link(weight, original)
+                    scopes[layer] = scope_of(original.name)
+                    break
 
     def _pair_others(self, weights: list[Weight]) -> None:
         # Most have one partner in the very same place, which spares weighing every pair.

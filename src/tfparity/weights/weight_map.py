@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tfparity._internals.layers import sublayers
 from tfparity.errors import InputError
 from tfparity.graph.weights import Weight
 from tfparity.measure import reshapes
-from tfparity.ports.port import Port, sublayers
+from tfparity.ports.port import Port
 from tfparity.weights.layouts import Cell, Link, cell_links, find_cells
 
 T = TypeVar("T")

@@ -10,7 +10,8 @@ import numpy as np
 from tfparity.checking.options import Options, by_name
 from tfparity.checking.port_runner import PortRunner
 from tfparity.checking.rig import Old, Rig, Setup
-from tfparity.checking.setup.old import open_old
+from tfparity.checking.setup.derived import with_inference_mode
+from tfparity.checking.setup.old import open_old, open_runner
 from tfparity.checking.trials import user_data
 from tfparity.checking.trials.batches import Generator
 from tfparity.checking.verdict import Verdict
@@ -30,7 +31,8 @@ def open_rig(
     """A rig whose weights are not yet paired. `undo` closes it."""
     builder = find_builder(port)
     code = Port(builder)
-    old = open_old(model, options, undo, trains=code.compiled)
+    old = open_old(open_runner(model, options), options, undo, trains=code.compiled)
+    verdict.guesses += model.notes
     feeds = _inference_feeds(old, options, verdict)
 
     specs = [describe_input(old.runner, tensor) for tensor in old.ends.inputs]
@@ -66,7 +68,7 @@ def open_rig(
         feeds=feeds,
     )
     rig = Rig(old, PortRunner(code, undo), options, setup)
-    return rig.using(any_rows=rig.trace.any_rows)
+    return with_inference_mode(rig.using(any_rows=rig.trace.any_rows), verdict)
 
 
 def _inference_feeds(old: Old, options: Options, verdict: Verdict) -> dict[str, Array]:

@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from tfparity.checking.ledger.outputs import crossed_keys, note_what_follows
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.activations import Matching
 from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph import safety
-from tfparity.graph.flow import COPIES, RESHAPES, node_name
+from tfparity.graph.flow import COPIES, RESHAPES
 from tfparity.graph.predictions import HEADS
 from tfparity.graph.training import gradient_scopes
 from tfparity.measure import reshapes
@@ -53,7 +54,10 @@ def settle_ends(rig: Rig, matching: Matching, verdict: Verdict) -> Rig:
         shapes = matching.expected.values[old].shape, matching.result[port].shape
         if shapes[0] != shapes[1] and reshapes(*shapes):
             verdict.guess(f"{old} {shapes[0]} is compared with the port's {shapes[1]}, reshaped")
-    return rig.using(outputs=outputs)
+    rig = rig.using(outputs=outputs)
+    verdict.mismatches += crossed_keys(rig)
+    note_what_follows(rig, verdict)
+    return rig
 
 
 def input_flags(rig: Rig) -> str:
@@ -72,7 +76,7 @@ def _choose_outputs(
     rig: Rig, matching: Matching, candidates: list[str], verdict: Verdict
 ) -> list[str]:
     """For each output of the port, the candidate that it equals or, failing that, resembles."""
-    outputs, flow = rig.trace.outputs, rig.old.runner.flow
+    outputs = rig.trace.outputs
     if len(candidates) < len(outputs):
         raise InputError(f"the port has {len(outputs)} outputs: name TF1's with --output for each")
     choices: dict[int, str] = {}
@@ -83,9 +87,6 @@ def _choose_outputs(
     _require_one_network(rig, matching)
     _require_nothing_refused_after(rig, chosen, verdict)
     verdict.guess(f"--output {' --output '.join(chosen)}")
-    covered = flow.upstream(chosen)
-    if others := [tensor for tensor in candidates if node_name(tensor) not in covered]:
-        verdict.guess(f"the port stops short of {', '.join(others[:6])}, which is not compared")
     return chosen
 
 

@@ -5,41 +5,67 @@ from contextlib import ExitStack
 from tfparity.checking.options import Options, by_name, name_of, names_of
 from tfparity.checking.rig import Old
 from tfparity.errors import InputError
+from tfparity.graph import modes
 from tfparity.graph.endpoints import Endpoints, find_endpoints
-from tfparity.graph.flow import VARIABLES
+from tfparity.graph.flow import VARIABLES, node_name
 from tfparity.graph.inputs import require_usable
-from tfparity.graph.modes import read_feeds
 from tfparity.graph.original import Original
 from tfparity.graph.runner import GraphRunner, State
 from tfparity.graph.training import Training, find_trainings, shadows
 from tfparity.graph.weights import Weight, graph_weights
 
 
-def open_old(model: Original, options: Options, undo: ExitStack, *, trains: bool) -> Old:
+def open_runner(model: Original, options: Options) -> GraphRunner:
+    return GraphRunner(model).fed_at([*names_of(options.inputs), *names_of(options.labels)])
+
+
+def open_old(
+    runner: GraphRunner,
+    options: Options,
+    undo: ExitStack,
+    *,
+    trains: bool,
+    ends: Endpoints | None = None,
+) -> Old:
     """`trains` says whether the port does, and so needs the weights that only the loss reads."""
-    runner = GraphRunner(model).fed_at([*names_of(options.inputs), *names_of(options.labels)])
+    model = runner.model
     undo.callback(runner.close)
     trainings = find_trainings(runner)
     training, loss = _choose_training(runner, trainings, options)
-    inputs, outputs, labels = (
-        [runner.find(name) for name in names_of(given)]
-        for given in (options.inputs, options.output, options.labels)
-    )
-    fed = list(read_feeds(runner, by_name(options.feed)))
-    fed += read_feeds(runner, by_name(options.train_feed))
-    ends = find_endpoints(runner, loss, inputs, outputs, labels, fed)
-    require_usable(runner, ends, fed)
-
+    averages = shadows(model.values)
+    ends = ends or _find_ends(runner, loss, options, averages)
     weights, constants = graph_weights(runner.flow, model.values, ends.inputs, ends.outputs)
-    if loss is not None and trains:
+    on_averages = any(weight.name in averages.values() for weight in weights)
+    if loss is not None and trains and not on_averages:
         weights += _weights_of_loss(runner, ends, loss, weights)
+    settings = [*modes.switches(runner, ends.outputs), *_fed(runner, options)]
+    weights = [weight for weight in weights if f"{weight.name}:0" not in settings]
     state = constants | model.values
     for part in (part for weight in weights for part in weight.parts):
         if part not in state and runner.flow[part].op in VARIABLES:
             raise InputError(f"the graph and the checkpoint are mismatched: no value for {part}")
-    averages = shadows(model.values)
     state |= averaged(state, averages, options.ema)
     return Old(runner, ends, trainings, training, loss, weights, state, averages)
+
+
+def _fed(runner: GraphRunner, options: Options) -> list[str]:
+    return list(modes.read_feeds(runner, by_name(options.feed) | by_name(options.train_feed)))
+
+
+def _find_ends(
+    runner: GraphRunner, loss: str | None, options: Options, averages: dict[str, str]
+) -> Endpoints:
+    inputs, outputs, labels = (
+        [runner.find(name) for name in names_of(given)]
+        for given in (options.inputs, options.output, options.labels)
+    )
+    fed = _fed(runner, options)
+    ends = find_endpoints(runner, loss, inputs, outputs, labels, fed)
+    require_usable(runner, ends, fed)
+    if not outputs:  # a copy of the network on averaged weights is the same network under --ema
+        averaged = runner.flow.downstream(n for n in averages.values() if n in runner.flow)
+        ends.outputs = [t for t in ends.outputs if node_name(t) not in averaged] or ends.outputs
+    return ends
 
 
 def _choose_training(

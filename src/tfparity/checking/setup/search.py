@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from copy import replace
 
+from tfparity._internals.layers import sublayers
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.activations import Expected, Matching
 from tfparity.errors import InputError
 from tfparity.graph.weights import Weight, describe
-from tfparity.ports.port import sublayers
 from tfparity.weights.layouts import find_cells
 from tfparity.weights.pairing import Choices, Pairer
 from tfparity.weights.weight_map import map_links
@@ -18,14 +18,19 @@ MOST_TRIALS, FEW_TRIALS = 150, 12  # at one place; the second is for a large mod
 LARGEST_GROUP = 4  # of parallel kernels for which every order is tried; above it, every swap
 
 
-def make_pairer(rig: Rig) -> Pairer:
-    old, port, trace = rig.old, rig.port, rig.trace
-    ported = []
-    for i, variable in enumerate(port.weights):
+def ported_weights(rig: Rig) -> list[Weight]:
+    """What each of the port's weights does in inference. Its name is its index."""
+    trace, ported = rig.trace, []
+    for i, variable in enumerate(rig.port.weights):
         nodes = [trace.weight_nodes[i]] if i in trace.weight_nodes else []
-        trained = variable.trainable and bool(old.runner.model.values)
+        trained = variable.trainable and bool(rig.old.runner.model.values)
         ported.append(Weight(str(i), tuple(variable.shape), nodes, trained=trained))
     describe(trace.flow, ported, trace.inputs, trace.outputs)
+    return ported
+
+
+def make_pairer(rig: Rig) -> Pairer:
+    old, port, ported = rig.old, rig.port, ported_weights(rig)
     cells = [cell for _, cell in find_cells(sublayers(port.model, recursive=True), port.weights)]
     mapped = map_links(rig.options.weight_map, port.code, old.weights)
     return Pairer(old.runner.flow, old.weights, ported, port.weights, cells, mapped)

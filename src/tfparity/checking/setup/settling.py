@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tfparity.checking.ledger.variables import unread_links
 from tfparity.checking.rig import Rig
 from tfparity.checking.setup.ends import allow_final_activations, input_flags, settle_ends
 from tfparity.checking.setup.search import make_pairer, settle_pairing
@@ -23,7 +24,8 @@ def settle(rig: Rig, verdict: Verdict) -> tuple[Rig, Matching]:
             "the port agrees only if it takes TF1's inputs in another order than the graph's. "
             f"If it is meant to, pass {input_flags(rig)}; if not, it has them swapped"
         )
-    return settle_ends(rig, matching, verdict), matching
+    rig = settle_ends(rig, matching, verdict)
+    return rig.using(spare=unread_links(rig)), matching
 
 
 def _probe(rig: Rig) -> Expected:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from tfparity._internals.layers import sublayers
 from tfparity.checking.options import by_name
 from tfparity.checking.rig import Rig
 from tfparity.checking.verdict import Verdict
@@ -16,7 +17,7 @@ from tfparity.graph.endpoints import placeholders, refusals, sets_dropout
 from tfparity.graph.inputs import describe_labels
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.training import Training
-from tfparity.ports.port import sublayers, users_code
+from tfparity.ports.port import users_code
 from tfparity.ports.tracing import Trace
 
 
@@ -158,14 +159,14 @@ def _decide_on_loose_updates(rig: Rig, verdict: Verdict) -> None:
     training.loose_updates = [n for n in training.loose_updates if n not in of_other_networks]
     moving = runner.written_when(training.loose_updates)
     untouched = all(np.isin(state[name], (0, 1)).all() for name in moving)
-    if untouched and _has_trained(rig, training):
+    if untouched and has_trained(rig, training):
         training.loose_updates = []
         verdict.guess("TF1 never ran UPDATE_OPS: its moving statistics are at their initial values")
     else:
         verdict.guess("TF1 ran UPDATE_OPS beside its train op, which does not depend on them")
 
 
-def _has_trained(rig: Rig, training: Training) -> bool:
+def has_trained(rig: Rig, training: Training) -> bool:
     """Whether a counter, a slot or a bias has left the constant that it started from."""
     slots = [slot for each in training.variables.values() for slot in each.slots]
     biases = [name for name in training.variables if rig.old.state[name].ndim < 2]

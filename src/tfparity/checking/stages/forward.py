@@ -1,13 +1,17 @@
 """The weights and forward stages: the same outputs, in inference, from the same weights."""
 
+from copy import replace
 from dataclasses import dataclass
 
 from tfparity.checking.ledger.bounds import unseen_cell_clips
 from tfparity.checking.ledger.epsilons import unseen_epsilons
+from tfparity.checking.ledger.memory import writes_in_inference
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.inference import Outcome, compare_at_another_size, compare_outputs
+from tfparity.checking.trials.masks import share_masks_of_call
 from tfparity.checking.verdict import Mismatch, Verdict
+from tfparity.graph.inference_form import InferenceForm
 from tfparity.graph.weights import Weight
 
 
@@ -21,6 +25,7 @@ class Unpaired(Mismatch):
 def check_forward(rig: Rig, verdict: Verdict) -> bool:
     """Whether the outputs agree, so that training can be compared."""
     tally, unpaired = Tally(verdict), _unpaired(rig)
+    mask_findings = share_masks_of_call(rig)
     outcome = compare_outputs(rig)
     if outcome.failure is None:
         compare_at_another_size(rig, outcome)
@@ -31,12 +36,29 @@ def check_forward(rig: Rig, verdict: Verdict) -> bool:
     if outcome.failure:
         return False
     verdict.mismatches += [*outcome.crashes[:1], *unseen_epsilons(rig), *unseen_cell_clips(rig)]
+    verdict.mismatches += [] if verdict.mismatches else mask_findings or writes_in_inference(rig)
     if not verdict.mismatches:
         tally.withhold_if_blurred()
         for tensor in outcome.unresponsive:
             reason = f"{tensor} is the same for every input tried: pass real ones with --data"
             verdict.skip(["forward"], reason, owed=True)
     return not unpaired and "forward" in verdict.checked
+
+
+def check_call_in_training(rig: Rig, verdict: Verdict) -> None:
+    """A graph that was saved in training mode is compared in it, even if the port cannot train."""
+    form = rig.old.inference
+    if form is None or rig.port.code.compiled or verdict.mismatches:
+        return
+    rig = rig.using(called_in_training=True)
+    kept = InferenceForm(draws={} if rig.trace.draws else form.draws)
+    if kept.draws:
+        verdict.guess("the port has none of TF1's dropout or noise, so it is for inference only")
+    rig = replace(rig, old=replace(rig.old, inference=kept))
+    mask_findings = share_masks_of_call(rig)
+    outcome = compare_outputs(rig)
+    verdict.mismatches += [outcome.failure] if outcome.failure else mask_findings
+    verdict.checked["forward"] += f"; training, {len(outcome.measures)} batches"
 
 
 def _unpaired(rig: Rig) -> Unpaired | None:

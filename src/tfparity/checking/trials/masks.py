@@ -2,58 +2,94 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from tfparity._internals.layers import sublayers
+from tfparity.checking.ledger.seeds import compare_seeding
 from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
 from tfparity.checking.stages.stepping import Stepper
 from tfparity.graph.flow import COPIES, Array, Flow, Node
 from tfparity.graph.noise import Noise
 from tfparity.measure import compare
-from tfparity.ports.port import is_stock, sublayers
+from tfparity.ports.port import is_stock
+from tfparity.ports.tracing import Trace
+
+type Total = Callable[[], Array]  # runs one side, and gives a number that all its noise moves
 
 MOST_PATCHES = 300  # each costs a run
 
 
 def share_masks(rig: Rig, stepper: Stepper) -> list[Finding]:
-    """Settle how noise is shared. The findings are due only if nothing else differs."""
-    if not stepper.trace.draws:
-        return []
-    ours, theirs, flow = rig.old.runner.noise, stepper.trace.noise, rig.old.runner.flow
+    """Settle how noise is shared in a training step. The findings are due if all else agrees."""
     batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save()
 
-    def tf1_loss() -> Array:
-        return np.asarray(
-            rig.run_old([stepper.loss], batch, state, training=True)[stepper.loss].sum()
-        )
+    def old_loss() -> Array:
+        values = rig.run_old([stepper.loss], batch, state, training=True)
+        return np.asarray(values[stepper.loss].sum())
 
     def port_loss() -> Array:
-        loss = stepper.run_port(batch, state).loss
-        stepper.restore(saved)
-        return loss
+        return stepper.run_port(batch, state).loss
 
-    tf1_loss()
-    sites = [flow[site] for site in ours.drawn if site in flow]
+    return _share(rig, stepper.trace, old_loss, port_loss, lambda: stepper.restore(saved))
+
+
+def share_masks_of_call(rig: Rig) -> list[Finding]:
+    """The same for a plain call of the port."""
+    batch, state, trace = rig.batch(0), rig.revealing_state, rig.trace
+
+    def total(values: Any, names: list[str]) -> Array:
+        # Uneven factors, since a plain sum of probabilities is the same for every mask.
+        flat = np.concatenate([values[name].ravel() for name in names])
+        return np.asarray(np.abs(flat) @ np.random.default_rng(0).random(flat.size))
+
+    def old_total() -> Array:
+        return total(
+            rig.run_old(rig.setup.outputs, batch, state, training=False), rig.setup.outputs
+        )
+
+    def port_total() -> Array:
+        return total(rig.run_port(trace, batch, state), trace.outputs)
+
+    return _share(rig, trace, old_total, port_total, lambda: None)
+
+
+def _share(
+    rig: Rig, trace: Trace, old_total: Total, advance: Total, rewind: Callable[[], None]
+) -> list[Finding]:
+    if not trace.draws:
+        return []
+    old, port, flow = rig.old.runner.noise, trace.noise, rig.old.runner.flow
+
+    def port_total() -> Array:
+        total = advance()
+        rewind()
+        return total
+
+    seeding = compare_seeding(rig, trace, old_total, advance)
+    rewind()
+    sites = [flow[site] for site in old.drawn if site in flow]
     in_loop = any(map(flow.in_loop, sites))
     mirrors = {site.name for site in sites if _keeps_below(flow, site)}
     schemes: list[tuple[bool, set[str]]] = [(False, set()), (True, set())]
     schemes += [(False, mirrors), (True, mirrors)] if mirrors else []
     for per_feature, mirrored in schemes:
-        ours.per_feature = theirs.per_feature = per_feature
-        ours.mirrored = mirrored
-        measure = compare(tf1_loss(), port_loss(), "loss")
+        old.per_feature = port.per_feature = per_feature
+        old.mirrored = mirrored
+        measure = compare(old_total(), port_total(), "loss")
         if measure.error <= 10 * measure.slack:
             break
     else:  # something else differs: take the likeliest scheme, so that the rules can find it
-        ours.per_feature = theirs.per_feature = in_loop
-        ours.mirrored = mirrors
+        old.per_feature = port.per_feature = in_loop
+        old.mirrored = mirrors
 
-    if sum(ours.counts().values()) == sum(theirs.counts().values()):
-        return []
+    if sum(old.counts().values()) == sum(port.counts().values()):
+        return seeding
     # The same numbers went to every row or step, so only the count tells one mask from many.
-    counts = _effective_draws(ours, tf1_loss), _effective_draws(theirs, port_loss)
-    return [] if counts[0] == counts[1] else [_explain_counts(rig, theirs, *counts)]
+    counts = _effective_draws(old, old_total), _effective_draws(port, port_total)
+    return seeding if counts[0] == counts[1] else [_explain_counts(rig, port, *counts)]
 
 
 def _keeps_below(flow: Flow, site: Node) -> bool:
@@ -66,7 +102,7 @@ def _keeps_below(flow: Flow, site: Node) -> bool:
     return any(node.op in ("Less", "LessEqual") for node in flow.walk([site.name], onward))
 
 
-def _effective_draws(noise: Noise, loss: Callable[[], Array]) -> int:
+def _effective_draws(noise: Noise, loss: Total) -> int:
     """The random numbers that matter. Some keep everything, or fall on steps that go unread."""
     per_feature, noise.per_feature = noise.per_feature, False
     usual, total = loss(), 0

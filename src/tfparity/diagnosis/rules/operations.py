@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tfparity._internals.layers import sublayers
 from tfparity.checking.report import Finding
 from tfparity.diagnosis.divergence import Divergence, Frontier
 from tfparity.diagnosis.rules.evidence import UNKNOWN, at_call
 from tfparity.graph.flow import ADDS, Flow, Node, node_name
 from tfparity.graph.weights import ROOTS
-from tfparity.ports.port import sublayers
 
 REDUCTIONS = {
     "MaxPool": "max pooling", "AvgPool": "average pooling", "Max": "the maximum (max pooling)",

@@ -9,11 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfparity._internals.layers import sublayers
 from tfparity.checking.report import Finding
 from tfparity.diagnosis.divergence import Divergence
 from tfparity.diagnosis.rules.evidence import at_call, changed
 from tfparity.diagnosis.rules.hypotheses import MAKERS, Hypothesis, activations
-from tfparity.ports.port import sublayers
 from tfparity.ports.tracing import Call
 
 Repair = AbstractContextManager[None]

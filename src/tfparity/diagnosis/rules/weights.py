@@ -9,6 +9,7 @@ from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
 from tfparity.checking.stages.forward import Unpaired
 from tfparity.graph.weights import Weight
+from tfparity.weights.pairing import scope_of
 
 SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
 
@@ -65,6 +66,14 @@ def _only_in_port(rig: Rig, weight: Weight) -> Finding:
             return at_weight(
                 rig, "weights", index, cause, "call one layer object twice", "variable-reuse"
             )
+    if weight.role in ("mean", "variance"):
+        cause = (
+            "TF1 normalises with the batch statistics even in inference; LAYER reads moving ones"
+        )
+        return at_weight(rig, "weights", index, cause, "call it with `training=True`")
+    if weight.role == "state" and getattr(layer, "stateful", False):
+        cause = "LAYER keeps its state from batch to batch, and TF1 does not"
+        return at_weight(rig, "weights", index, cause, "pass `stateful=False`")
     switch = SWITCHES.get(name, "")
     cause = f"LAYER has a {name} {weight.shape} that TF1 does not have"
     if getattr(layer, switch, None) is True:
@@ -92,6 +101,9 @@ def _only_in_tf1(rig: Rig, weight: Weight) -> Finding:
                     weight.name,
                     source,
                 )
+    if finding := _part_of_a_layer(rig, weight):
+        finding.tf1_op = weight.name
+        return finding
     switch = SWITCHES.get(weight.role, "")
     beside = [
         link.index
@@ -108,3 +120,31 @@ def _only_in_tf1(rig: Rig, weight: Weight) -> Finding:
         return finding
     fix = "add the layer that is missing, or name an earlier tensor with --output"
     return Finding("weights", None, cause, fix, tf1_op=weight.name)
+
+
+def _part_of_a_layer(rig: Rig, weight: Weight) -> Finding | None:
+    """For an untrained variable of something that the port does have."""
+    flow, links = rig.old.runner.flow, rig.setup.links
+    if weight.role == "state":
+        by_use = {use.name: link for link in links for w in link.originals for use in w.uses}
+        after = (by_use.get(node.name) for node in flow.walk(weight.parts, flow.children))
+        if link := next(filter(None, after), None):
+            cause = f"TF1 keeps a state from batch to batch in {weight.name}, and LAYER does not"
+            return at_weight(rig, "weights", link.index, cause, "pass `stateful=True`")
+    for link in links:
+        original, layer = link.originals[0], rig.port.layer_of(link.index)
+        if weight.role == "other" and original.anchor and original.uses == weight.uses:
+            cause = (
+                f"in every call TF1's kernel is scaled with the help of {weight.name}, as spectral "
+                "norm divides it by its largest singular value; LAYER uses its kernel as it is"
+            )
+            fix = (
+                "divide in `call`: `SpectralNormalization` overwrites the kernel, in training only"
+            )
+            return at_weight(rig, "weights", link.index, cause, fix)
+        beside = scope_of(original.name) == scope_of(weight.name) != ""
+        if beside and original.role in ("gamma", "beta", "variance") and "renorm" in weight.name:
+            cause = f"TF1 uses batch renormalization ({weight.name}), and LAYER does not"
+            fix = "pass `renorm=True`" if hasattr(layer, "renorm") else "use batch renormalization"
+            return at_weight(rig, "weights", link.index, cause, fix)
+    return None

@@ -1,0 +1,1 @@
+"""Every patch and private name of Keras and TensorFlow, by subject."""
