@@ -32,11 +32,17 @@ nav:
       - guide/dropout.md
       - guide/convolutions.md
       - guide/batch-norm.md
+      - guide/recurrent.md
+      - guide/attention.md
       - guide/feature-columns.md
+      - guide/estimator.md
+      - guide/several-optimizers.md
+      - guide/keras-2.md
       - guide/fit-or-loop.md
       - guide/model-styles.md
       - guide/input-pipelines.md
       - guide/checkpoints.md
+      - guide/serving.md
       - guide/speed.md
       - guide/devices.md
   - Look it up:

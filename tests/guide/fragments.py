@@ -14,15 +14,16 @@ from itertools import groupby
 from pathlib import Path
 
 import tfparity
-from tests.guide.pages import ROOT, run_command
+from tests.guide.pages import GUIDE, ROOT, run_command
 from tfparity.checking.options import Options
 from tfparity.checking.report import Finding, Report
+from tfparity.checking.verdict import Coverage, Gap
 from tfparity.cli.main import make_parser
 from tfparity.differences import catalogue
 
 SYMBOLS = tomllib.loads(Path(__file__).with_name("symbols.toml").read_text())
 # What a public function takes or returns, shown after it in the API's page.
-RECORDS = {"check": [Options, Report, Finding]}
+RECORDS = {"check": [Options, Report, Finding, Coverage, Gap]}
 HEADS = {
     "Keras 2 habits": ("Keras 2", "Keras 3"),
     "Tutorial mistakes": ("What is meant", "What is written"),
@@ -59,14 +60,28 @@ def include(what):
     fence("python", "\n\n\n".join(definition(source, name) for name in names) or source)
 
 
-def side_by_side(tf1, tf2):
+def columns(*whats):
     """Two columns on a wide screen; one above the other on a phone or a git host."""
     print('<div class="grid" markdown>')
-    for what in (f"compat_v1/{tf1}", f"reference/{tf2}"):
+    for what in whats:
         print("<div markdown>\n")
         include(what)
         print("\n</div>")
     print("</div>")
+
+
+def side_by_side(tf1, tf2):
+    columns(f"compat_v1/{tf1}", f"reference/{tf2}")
+
+
+def old_and_new(topic):
+    columns(f"{GUIDE}/{topic}/old.py", f"{GUIDE}/{topic}/new.py")
+
+
+def proof(topic, flags=""):
+    """The check that ends a chapter, and its verdict."""
+    home = f"{GUIDE}/{topic}"
+    terminal(f"tfparity check {home}/saved {home}/new.py:build {flags}", start="Equivalent in")
 
 
 def changes(before, after):
@@ -74,13 +89,17 @@ def changes(before, after):
     fence("diff", "\n".join(difflib.unified_diff(old, new, before, after, n=0, lineterm="")))
 
 
-def terminal(command, status=0, last=None):
-    """A command and what it prints, or only the `last` lines of that."""
+def terminal(command, status=0, last=None, start=None):
+    """A command and what it prints: all of it, the `last` lines, or the lines from `start` on."""
     returned, output = run_command(command)
     assert returned == status, f"`{command}` exited with {returned}:\n{output}"
     if last:
         output = "\n".join(["...", *output.splitlines()[-last:]])
-    fence("console", "\n".join(line.rstrip() for line in f"$ {command}\n{output}".splitlines()))
+    if start:
+        output = "..." + output[output.index(f"\n{start}") :]
+    lines = textwrap.wrap(f"$ {command}", 98, subsequent_indent="    ", break_on_hyphens=False)
+    shown = " \\\n".join(lines) + f"\n{output}"
+    fence("console", "\n".join(line.rstrip() for line in shown.splitlines()))
 
 
 def differences():

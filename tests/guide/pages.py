@@ -21,6 +21,7 @@ from tfparity.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDE = "examples/guide"  # a folder for each chapter: old.py, what that saved, and new.py
 SHELLS = {"sh", "console"}  # a console block has prompts and output
 SHELL_OPERATORS = {"|", "||", "&&", "&", ";", ">", ">>"}
 # Settings that TensorFlow takes only before it starts, or that would outlive the page.
@@ -95,12 +96,19 @@ def module_of(path):
 
 
 def run_python(page):
-    """The page's own blocks share a namespace. An included one runs among its file's names."""
+    """The page's own blocks share a namespace. An included one runs among its file's names.
+
+    A chapter's `new.py` runs as a program, and its `old.py` in `tests/tf1_only`.
+    """
     shared = {"__name__": "page"}
     for block in python_blocks(page):
         program = compile("\n" * block.line + block.text, page, "exec")
         if block.source:
-            names = dict(vars(module_of(block.source)))
+            path = Path(block.source)
+            if path.is_relative_to(GUIDE) and path.name == "old.py":
+                continue
+            whole = path.is_relative_to(GUIDE)
+            names = {"__name__": "__main__"} if whole else dict(vars(module_of(block.source)))
             # Or the copy of a class would replace the real one in Keras's registry.
             with mock.patch.dict(import_module("keras").saving.get_custom_objects()):
                 exec(program, names)

@@ -26,8 +26,8 @@ def outline(saved):
 
 
 def scalar(node):
-    """A rate, an epsilon or the like."""
-    return list(node.attr["value"].tensor.float_val) if node.op == "Const" else None
+    """A rate, an epsilon or the like, as text so that NaN equals itself."""
+    return str(node.attr["value"].tensor.float_val) if node.op == "Const" else None
 
 
 @pytest.mark.parametrize("topic", TOPICS)

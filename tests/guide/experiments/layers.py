@@ -6,7 +6,7 @@ import tensorflow as tf
 from keras import layers
 
 from tests.corpus.by_hand import gru, lstm
-from tests.guide.experiments.registry import experiment
+from tests.guide.experiments.registry import experiment, should_give
 from tfparity import compat
 
 
@@ -103,6 +103,14 @@ def gru_weights(fix):
 def outputs_past_the_end(fix):
     rnn = layers.LSTM(4, return_sequences=True, zero_output_for_mask=fix)
     return last_output(rnn, tf1_lstm_weights(), tf.sequence_mask([2], 5))
+
+
+@should_give(3.0)
+def mask_after_an_rnn(fix):
+    adding = {"activation": None, "kernel_initializer": "ones", "recurrent_initializer": "ones"}
+    x = tf.constant([[[1.0], [1.0], [0.0]]])
+    sums = layers.SimpleRNN(1, return_sequences=True, **adding)(layers.Masking()(x))
+    return layers.SimpleRNN(1, **adding)(sums, mask=x[..., 0] != 0 if fix else None)[0, 0]
 
 
 @experiment
