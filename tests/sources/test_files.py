@@ -83,7 +83,7 @@ def test_the_single_file_format_is_read_with_its_graph(tmp_path, original):
 def partitioned():
     for shard in range(2):
         with tf.device(f"/cpu:{shard}"):
-            start = np.arange(shard, shard + 15, dtype="float32").reshape(5, 3)
+            start = tf.constant(np.arange(shard, shard + 15, dtype="float32").reshape(5, 3))
             parts = v1.fixed_size_partitioner(2)
             v1.get_variable(f"w{shard}", initializer=start, partitioner=parts)
 
@@ -95,6 +95,7 @@ def test_the_format_v1_may_be_sharded_and_partitioned(tmp_path, sharded):
         partitioned()
         session.run(v1.global_variables_initializer())
         saver = v1.train.Saver(write_version=v1.train.SaverDef.V1, sharded=sharded)
+        (tmp_path / "run").mkdir()
         for step in (1, 2):
             saver.save(session, str(tmp_path / "run" / "model.ckpt"), step)
     folder = (tmp_path / "run").rename(tmp_path / "run[1]")
