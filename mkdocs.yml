@@ -1,11 +1,7 @@
+# Read by Zensical: `zensical build` and `zensical serve`.
 site_name: tfparity
 site_description: Move from TensorFlow 1 to TensorFlow 2 and Keras 3 with proof that nothing changed.
 strict: true
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 theme:
   name: material

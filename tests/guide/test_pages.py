@@ -80,6 +80,17 @@ def test_its_commands_parse_and_no_block_escapes(page):
             make_parser().parse_args(arguments)
 
 
+def test_the_site_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text())
+    assert {ROOT / "docs" / name for name in listed} == set(PAGES) - {ROOT / "README.md"}
+
+
+def test_a_chapter_shows_each_of_the_guides_programs():
+    shown = {block.source for page in PAGES for block in pages.blocks(page)}
+    programs = {path.relative_to(ROOT).as_posix() for path in (ROOT / pages.GUIDE).glob("*/*.py")}
+    assert programs - shown == set()
+
+
 def test_commands_are_found_however_they_are_written(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
