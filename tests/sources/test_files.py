@@ -190,14 +190,15 @@ def test_a_graph_with_variables_is_not_frozen(tmp_path):
 @pytest.mark.parametrize(
     ("name", "write", "cause"),
     [
-        ("saved", lambda p: tf.saved_model.save(tf.Module(), p), "TF2 SavedModel"),
-        ("ckpt", lambda p: tf.train.Checkpoint(w=tf.Variable(1.0)).write(p), "TF2 .*checkpoint"),
-        ("a.keras", lambda p: samples.port().save(p), r"\.keras file, which is not TF1"),
-        ("a.weights.h5", lambda p: samples.port().save_weights(p), "HDF5 file of Keras or TF2"),
+        ("saved", lambda p: tf.saved_model.save(tf.Module(), p), "has no signature"),
+        ("a.keras", lambda p: samples.port().save(p), "is a Keras 3 file"),
+        ("a.weights.h5", lambda p: samples.port().save_weights(p), "is a Keras 3 file"),
+        ("a.h5", lambda p: samples.port().save(p), "is a Keras 3 file"),
+        ("a.zip", lambda p: shutil.make_archive(p[:-4], "zip", SAVED / "raw_mlp"), "unpack it"),
         ("a.tar.gz", lambda p: Path(p).write_bytes(gzip.compress(b"model")), "unpack it"),
         ("a.pb", lambda p: Path(p).write_text("\n<!DOCTYPE html>"), "web page"),
         ("notes.txt", lambda p: Path(p).write_text("no model " * 20), "not a checkpoint"),
-        ("empty", lambda p: Path(p).mkdir(), "holds no TF1 checkpoint"),
+        ("empty", lambda p: Path(p).mkdir(), "holds no checkpoint"),
         ("absent/model", lambda p: None, "does not exist"),
     ],
 )

@@ -27,6 +27,7 @@ from tfparity.compat.keras2_optimizers import (
 )
 from tfparity.compat.losses import WeightedLoss
 from tfparity.compat.optimizers import Adadelta, Adagrad, Ftrl, Momentum, RMSProp
+from tfparity.compat.regularizers import SummedOverBatch
 from tfparity.compat.resize import Resizing
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "RMSProp",
     "Resizing",
     "SortedConcatenate",
+    "SummedOverBatch",
     "VocabularyColumn",
     "WarmUp",
     "WeightedColumn",

@@ -26,7 +26,7 @@ class Compiled:
     losses: Sequence[Recipe | None]  # for each output; None if it has none, or the user's own
     loss_weights: Sequence[float]
     labels: Sequence[str | None]  # the placeholder of each output's labels
-    metrics: Sequence[Sequence[Recipe]]
+    metrics: Sequence[Sequence[Recipe | str]]  # a string is passed as it is, as "accuracy" is
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class LayerCall:
     outputs: Sequence[str]
     weights: Mapping[str, str]  # nodes, by the path of their attribute, such as "cell.bias"
     arguments: Mapping[str, Any]  # plain data, or a list of tensors
+    masks: Sequence[str | None]  # the tensor that came with each input
 
 
 @dataclass
@@ -48,7 +49,8 @@ class Served:
     model: Original  # as it was saved, with no input cut open and no layer rebuilt
     signatures: dict[str, Any]  # its `SignatureDef`s
     names: dict[str, str] = field(default_factory=dict)  # of tensors that are named otherwise here
-    assets: dict[str, bytes] = field(default_factory=dict)
+    assets: dict[str, bytes] = field(default_factory=dict)  # by their paths in the SavedModel
+    asset_paths: dict[str, str] = field(default_factory=dict)  # by the node that takes the name
 
 
 @dataclass
@@ -62,7 +64,7 @@ class Original:
     version: str = ""
     path: str | None = None  # the file or prefix that was read
     notes: list[str] = field(default_factory=list)  # what reading it had to assume or leave out
-    served: Served | None = None  # of a SavedModel with signatures
+    served: Served | None = None  # of a SavedModel
     calls: list[LayerCall] = field(default_factory=list)  # of a Keras 2 model
     compiled: Compiled | None = None
 

@@ -19,6 +19,7 @@ from tfparity.graph.variables import PART, part_number
 from tfparity.sources.locate import V1_SHARD, require_content
 
 SAVES = ("SaveV2", "SaveSlices")  # their inputs: a file, the names, the slices, then the tensors
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"  # the key that marks a checkpoint of TF2
 MISMATCHED = "the graph and the checkpoint are mismatched"
 
 
@@ -33,9 +34,14 @@ def read_checkpoint(prefix: str) -> dict[str, Array]:
             stored = sum(path.stat().st_size for path in files)
             if sum(map(math.prod, shapes.values())) > stored:  # a number takes a byte at least
                 raise ValueError("it lists more numbers than it holds")
-            if files[0].name.endswith(".index"):
-                return {name: np.asarray(reader.get_tensor(name)) for name in sorted(shapes)}
-            return _read_v1(readable, reader.get_variable_to_dtype_map())
+            dtypes = reader.get_variable_to_dtype_map()
+            if not files[0].name.endswith(".index"):
+                return _read_v1(readable, dtypes)
+            return {
+                name: np.asarray(reader.get_tensor(name), dtype.as_numpy_dtype)
+                for name, dtype in sorted(dtypes.items())
+                if dtype.is_numpy_compatible  # not so a saved iterator
+            }
     except (tf.errors.OpError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{prefix} is truncated, corrupt or not a checkpoint, or its index and data files "
@@ -116,12 +122,15 @@ def variable_values(meta: Any, saved: dict[str, Array]) -> dict[str, Array]:
 
 def _saved_names(flow: Flow, save_tensor: str) -> dict[str, str]:
     """The names under which the graph's own Saver stores variables."""
-    names = {}
+    return {flow.origin(tensor).name: key for key, tensor in saved_tensors(flow, save_tensor)}
+
+
+def saved_tensors(flow: Flow, save_tensor: str) -> Iterator[tuple[str, str]]:
+    """Each key of the checkpoint, and the tensor that the graph's Saver stores under it."""
     for save in flow.in_order(flow.needed([save_tensor] if save_tensor in flow else [])):
         if save.op in SAVES and (keys := flow.constant(save.inputs[1])) is not None:
             for key, tensor in zip(keys, save.inputs[3:], strict=False):
-                names[flow.origin(tensor).name] = key.decode()
-    return names
+                yield key.decode(errors="replace"), tensor
 
 
 def _require_fit(node: Node, shape: Any, value: Array) -> None:

@@ -11,15 +11,15 @@ from tfparity.errors import InputError
 
 SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 GRAPH_SUFFIXES = (".pb", ".pbtxt")
+KERAS_SUFFIXES = (".h5", ".hdf5", ".hdf", ".h5py", ".hd5", ".keras")
+HDF5, ZIP = b"\x89HDF", b"PK\x03\x04"
 CHECKPOINT_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
 # A sharded Saver of format V1 numbers its files, and records a pattern for them.
 V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-\d{5}$")
 OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model: run `git lfs pull`",
-    rb"\x89HDF": "an HDF5 file of Keras or TF2, not a TF1 checkpoint, graph or SavedModel",
-    rb"PK\x03\x04": "a zip archive: unpack it, unless it is a .keras file, which is not TF1",
     rb"\x1f\x8b": "a gzip archive: unpack it first",
-    rb"(?s)....TFL3": "a TensorFlow Lite model, not a TF1 checkpoint, graph or SavedModel",
+    rb"(?s)....TFL3": "a TensorFlow Lite model, not the model that it was made from",
     rb"(?i)\s*<(!doctype|html)": "a web page, not the model: download the raw file",
 }
 
@@ -33,12 +33,22 @@ def locate(path: Path) -> str:
     return _prefix(path)
 
 
+def start_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def is_keras_file(path: Path) -> bool:
+    """By its content too: Keras 2 wrote HDF5 under any name."""
+    return path.suffix.lower() in (*KERAS_SUFFIXES, ".json") or start_of(path)[:4] in (HDF5, ZIP)
+
+
 def require_content(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    with path.open("rb") as file:
-        start = file.read(64)
-    if not start:
+    if not (start := start_of(path)):
         raise InputError(f"{path} is empty")
     # A data file is bare numbers, which can spell a short signature by chance.
     formats = list(OTHER_FORMATS.items())[: 1 if ".data-" in path.name else None]
@@ -62,12 +72,13 @@ def _model_in(folder: Path) -> str:
         [path for path in files if path.name in SAVED_MODELS][:1],
         [path for path in files if _prefix(path) != str(path)],
         [path for path in files if path.suffix in (*GRAPH_SUFFIXES, ".ckpt")],
+        [path for path in files if path.suffix != ".json" and is_keras_file(path)],
         # `export_savedmodel` writes each version into a folder of its own.
         [path / name for path in files for name in SAVED_MODELS if (path / name).is_file()],
     ]
     found = sorted({_prefix(path) for path in next(filter(None, kinds), [])})
     if not found:
-        raise InputError(f"{folder} holds no TF1 checkpoint, frozen graph or SavedModel")
+        raise InputError(f"{folder} holds no checkpoint, frozen graph, SavedModel or Keras file")
     if len(found) > 1:
         latest = _latest_name(folder / "checkpoint")
         found = [prefix for prefix in found if os.path.split(prefix)[1] == latest] or found

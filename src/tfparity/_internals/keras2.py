@@ -1,0 +1,67 @@
+"""The private names of `tf_keras` that tracing a Keras 2 model needs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import tensorflow as tf
+import tf_keras
+from tensorflow.python.util.tf_export import get_symbol_from_name
+from tf_keras.protobuf.saved_metadata_pb2 import SavedMetadata
+from tf_keras.src import backend
+from tf_keras.src.engine import training_v1
+from tf_keras.src.layers.normalization.batch_normalization_v1 import (
+    BatchNormalization as BatchNormalizationV1,
+)
+from tf_keras.src.optimizers import optimizer_v1 as standalone_optimizers
+from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
+
+__all__ = [
+    "BatchNormalizationV1",
+    "SavedMetadata",
+    "is_op_function",
+    "mask_of",
+    "noting_compile",
+    "plain_tracing",
+    "preprocess_weights_for_loading",
+    "standalone_optimizers",
+]
+
+
+@contextmanager
+def plain_tracing(phase: Any) -> Iterator[None]:
+    """Hand every layer this learning phase, and keep RNNs from choosing a kernel."""
+    never = property(lambda _: False, lambda _, __: None)
+    loop = backend.rnn
+
+    def whole_loop(*arguments: Any, **named: Any) -> Any:
+        """TF1's `TensorArray` cannot be written twice at one place, as the last output would be."""
+        return loop(*arguments, **named | {"return_all_outputs": True})
+
+    with ExitStack() as undo:
+        undo.enter_context(patch.object(backend, "rnn", whole_loop))
+        undo.enter_context(patch.object(backend, "global_learning_phase_is_set", lambda: True))
+        undo.enter_context(patch.object(backend, "learning_phase", lambda: phase))
+        for layer in (tf_keras.layers.LSTM, tf_keras.layers.GRU):
+            undo.enter_context(patch.object(layer, "_could_use_gpu_kernel", never, create=True))
+        yield
+
+
+def noting_compile(note: Callable[..., None]) -> Any:
+    """Within it, `compile` only passes the model and its arguments to `note`."""
+    return patch.object(training_v1.Model, "compile", note)
+
+
+def mask_of(tensor: Any) -> Any:
+    return getattr(tensor, "_keras_mask", None)
+
+
+def is_op_function(name: str) -> bool:
+    """Whether Keras can have recorded `tf.NAME` as a layer. Such a function only adds ops."""
+    function = get_symbol_from_name(name)
+    return hasattr(function, "_tf_fallback_dispatchers") and function not in (
+        tf.print,
+        tf.py_function,
+        tf.numpy_function,
+    )

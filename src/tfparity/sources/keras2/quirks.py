@@ -1,0 +1,72 @@
+"""What a version did that its layers' classes do not show, and what cannot be known of it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from tfparity.errors import InputError
+from tfparity.sources.keras2.versions import Version
+from tfparity.sources.keras2.weights import Pairs, stock_name
+
+CONVOLUTIONS = ("Conv1D", "Conv2D", "Conv3D")
+AUGMENTING = [kind for name, kind in vars(layers).items() if name.startswith("Random")]
+
+
+class Augments(InputError):
+    """The model has a layer that augments images. The message is its class."""
+
+    @staticmethod
+    def refuse(layer: Any, inputs: Any, training: Any = None) -> Any:
+        raise Augments(type(layer).__name__)
+
+
+class SummedActivity(tf_keras.regularizers.Regularizer):
+    """`tf_keras` divides an activity penalty by the number of rows. Keras up to 2.3 did not."""
+
+    def __init__(self, inner: Any) -> None:
+        self.inner = tf_keras.regularizers.get(inner)
+
+    def __call__(self, x: Any) -> Any:
+        return self.inner(x) * tf.cast(tf.shape(x)[0], x.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"inner": tf_keras.regularizers.serialize(self.inner)}
+
+
+def adapted_weights(model: Any, pairs: Pairs, version: Version) -> Pairs:
+    """Theano convolves with the kernel flipped, and pads strided windows otherwise."""
+    if version.backend != "theano":
+        return pairs
+    flipped = set()
+    for layer in model.submodules:
+        kind, window = stock_name(layer), getattr(layer, "kernel_size", None)
+        sizes = window or getattr(layer, "pool_size", ())
+        uneven = sizes and (max(layer.strides) > 1 or not all(size % 2 for size in sizes))
+        if (uneven and layer.padding == "same") or ("Conv" in kind and kind not in CONVOLUTIONS):
+            raise InputError(
+                f"the file is Theano's, whose {layer.name} TensorFlow cannot reproduce"
+            )
+        if kind in CONVOLUTIONS:
+            flipped.add(layer.kernel.name)
+    return [
+        (v, np.flip(array, range(array.ndim - 2)) if v.name in flipped else array)
+        for v, array in pairs
+    ]
+
+
+def version_notes(model: Any, version: Version, *, trains: bool) -> Iterator[str]:
+    norms = [layer for layer in model.submodules if stock_name(layer) == "BatchNormalization"]
+    if trains and norms and version.standalone and version.number >= (2, 1, 3):
+        yield (
+            f"Keras {version.text} updated batch norm's statistics from counters that it did not "
+            "save; here they are plain moving averages of the mean and the unbiased variance"
+        )
+    if version.text == "2.2.4-tf" and not all(layer.trainable for layer in norms):
+        yield (
+            "the file may be from TensorFlow 1.13 to 2.1; as in TensorFlow 2, a frozen batch norm "
+            "is taken to use its moving statistics in training too"
+        )

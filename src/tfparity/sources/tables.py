@@ -1,0 +1,120 @@
+"""Fill a SavedModel's lookup tables from constants, be their contents assets or saved state."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
+
+from tfparity.errors import InputError
+from tfparity.graph.editing import Editor
+from tfparity.graph.flow import Array, Flow, Node, node_name
+from tfparity.sources.checkpoints import saved_tensors
+
+ASSET_FOLDERS = ("assets", "assets.extra")
+MOST_ASSET_BYTES = 2**30
+WHOLE_LINE, LINE_NUMBER = -2, -1
+
+
+def read_assets(folder: Path) -> dict[str, bytes]:
+    """By their paths in the SavedModel. A link that leads out of it is not followed."""
+    inside = folder.resolve()
+    files = [
+        path
+        for name in ASSET_FOLDERS
+        for path in sorted((folder / name).rglob("*"))
+        if path.is_file() and path.resolve().is_relative_to(inside)
+    ]
+    if sum(path.stat().st_size for path in files) > MOST_ASSET_BYTES:
+        raise InputError(f"the assets of {folder} are too large: the limit is 1 GiB")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def asset_paths(meta: Any) -> dict[str, str]:
+    """For each node that is fed an asset's file name, that asset's path in the SavedModel."""
+    listed = meta.collection_def.get("saved_model_assets")
+    older = (
+        [AssetFileDef.FromString(each.value) for each in listed.any_list.value] if listed else []
+    )
+    return {
+        node_name(asset.tensor_info.name): str(PurePosixPath("assets", asset.filename))
+        for asset in (*meta.asset_file_def, *older)
+    }
+
+
+def fill_from_assets(graph_def: Any, paths: Mapping[str, str], assets: Mapping[str, bytes]) -> None:
+    readers = [n for n in graph_def.node if n.op.startswith("InitializeTableFromTextFile")]
+    flow = Flow(graph_def) if readers else None
+    for reader in readers:
+        assert flow
+        node = flow[reader.name]
+        if (path := paths.get(_file_name_source(flow, node.inputs[1]))) is None:
+            continue  # a file outside the SavedModel: the table is refused when it is needed
+        if path not in assets:
+            raise InputError(f"the SavedModel's {path} is missing, or is a link that leads outside")
+        table = flow.origin(node.inputs[0])
+        try:
+            _import(graph_def, reader, table, _columns(node, table, assets[path]))
+        except ValueError, IndexError:
+            raise InputError(f"the SavedModel's {path} does not fit {table.name}") from None
+
+
+def fill_from_checkpoint(graph_def: Any, save_tensor: str, saved: Mapping[str, Array]) -> None:
+    """A mutable table is saved with the variables. To serve, it only needs to be read."""
+    tables = {n.name: n for n in graph_def.node if n.op == "MutableHashTableV2"}
+    flow = Flow(graph_def) if tables else None
+    columns: dict[str, dict[str, Array]] = {}
+    for key, tensor in saved_tensors(flow, save_tensor) if flow else ():
+        assert flow
+        if (export := flow.origin(tensor)).op == "LookupTableExportV2" and key in saved:
+            name = flow.origin(export.inputs[0]).name
+            columns.setdefault(name, {})[key.rpartition("-")[2]] = saved[key]
+    for name, found in columns.items():
+        if flow and name in tables and found.keys() == {"keys", "values"}:
+            tables[name].op = "HashTableV2"
+            filler = graph_def.node.add(name=f"{name}/filled", input=[name])
+            _import(graph_def, filler, flow[name], [found["keys"], found["values"]])
+
+
+def _file_name_source(flow: Flow, tensor: str) -> str:
+    """TF2 passes the name through a variable."""
+    node = flow.origin(tensor)
+    writes = [child for child in flow.children(node) if child.op == "AssignVariableOp"]
+    return (flow.origin(writes[0].inputs[1]) if writes else node).name
+
+
+def _types(table: Node) -> list[Any]:
+    return [tf.as_dtype(table.attr[key].type) for key in ("key_dtype", "value_dtype")]
+
+
+def _columns(node: Node, table: Node, content: bytes) -> list[Any]:
+    """The keys and values, as `InitializeTableFromTextFile` reads them."""
+
+    def setting(name: str, default: Any) -> Any:
+        return node.setting(name) if name in node.attr else default
+
+    lines = content.replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
+    size, delimiter = setting("vocab_size", -1), setting("delimiter", "\t").encode()
+    if len(lines) < size or b"" in (lines := lines if size < 0 else lines[:size]):
+        raise ValueError
+    columns: list[Any] = []
+    for index, dtype in zip(("key_index", "value_index"), _types(table), strict=True):
+        if (place := node.setting(index)) == LINE_NUMBER:
+            columns.append([number + setting("offset", 0) for number in range(len(lines))])
+        else:
+            words = lines if place == WHOLE_LINE else [x.split(delimiter)[place] for x in lines]
+            read = bytes if dtype == tf.string else int if dtype.is_integer else float
+            columns.append(list(map(read, words)))
+    return columns
+
+
+def _import(graph_def: Any, filler: Any, table: Node, columns: list[Any]) -> None:
+    """Make `filler`, whose first input is the table, fill it with these keys and values."""
+    types, editor = _types(table), Editor(graph_def.node, in_function=False)
+    constants = [
+        editor.constant(f"{filler.name}/{part}", column, dtype)
+        for part, column, dtype in zip(("keys", "values"), columns, types, strict=True)
+    ]
+    op = "LookupTableImport" if table.op == "HashTable" else "LookupTableImportV2"
+    editor.replace(filler, op, [filler.input[0], *constants], Tin=types[0], Tout=types[1])
