@@ -75,6 +75,19 @@ class Context:
         return {} if self.modes == usual else {"training": training}
 
     @cached_property
+    def loops(self) -> dict[frozenset[Stored], list[Op]]:
+        """By the arrays that they read."""
+        found = defaultdict(list)
+        for op in self.ops:
+            if op.type == "Scan":
+                found[frozenset(stored_in([op]))].append(op)
+        return found
+
+    @cached_property
+    def draws(self) -> list[Op]:
+        return [op for op in self.ops if op.type in NOISE]
+
+    @cached_property
     def averages(self) -> dict[Value, Average]:
         return find_averages(self.graph)
 

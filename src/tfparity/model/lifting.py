@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.values import Input, Op, Size, Value
@@ -13,11 +13,17 @@ from tfparity.model.naming import name_blocks, scope_of
 
 
 def lift(
-    graph: Simplified, inputs: Sequence[str], outputs: Sequence[str], *, trains: bool = False
+    graph: Simplified,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    *,
+    trains: bool = False,
+    proposed: Mapping[Value, Layer] | None = None,
 ) -> Network:
     """The blocks between these tensors. `trains` says whether the graph has a train op.
 
-    Recurrent networks are rewritten first, in `graph` itself: ask it for values afterwards.
+    Layers that are `proposed` for some values, as by a Keras config, are tried before the idioms.
+    Without any, recurrent networks are rewritten first, in `graph`: ask it for values afterwards.
     """
 
     def context() -> Context:
@@ -25,13 +31,14 @@ def lift(
         return Context(graph, fed, results, trains=trains)
 
     current = context()
-    for rewrite in REWRITES:
+    for rewrite in () if proposed else REWRITES:
         while equals := rewrite(current):
             graph.replace(equals)
             before, current = current, context()
             if before.outputs == current.outputs:
                 break
-    return Network(current.inputs, current.outputs, tuple(_Lifter(current).blocks()), current.modes)
+    blocks = _Lifter(current, proposed or {}).blocks()
+    return Network(current.inputs, current.outputs, tuple(blocks), current.modes)
 
 
 def _sources(values: Iterable[Value]) -> list[Value]:
@@ -41,25 +48,32 @@ def _sources(values: Iterable[Value]) -> list[Value]:
 
 
 class _Lifter:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, proposed: Mapping[Value, Layer]) -> None:
+        self._context, self._taken = context, set[Value]()
+        # A call with several results may be met at any of them.
+        self._proposed = {x: each for each in proposed.values() for x in each.outputs if x} | {
+            **proposed
+        }
         self._place = {op: place for place, op in enumerate(context.ops)}
         self._owners: dict[str, Layer] = {}  # of each array
 
     def blocks(self) -> list[Block]:
         """Work back from the outputs, so that the larger of two idioms is met first."""
-        needed, given = set(self._context.outputs), set[Value]()
+        needed = set(self._context.outputs)
         parts: list[tuple[list[Op], Layer | None]] = []
         leftovers = []
         for op in reversed(self._context.ops):
-            if op in given or op not in needed:
+            if op in self._taken or op not in needed:
                 continue
             if claim := self._claim(op):
                 parts.append(claim)
-                given.update(filter(None, claim[1].outputs))
+                self._taken.update(
+                    [op, *filter(None, claim[1].outputs), *filter(is_costly, claim[0])]
+                )
                 needed.update(self._inputs(claim[0]))
             else:
                 leftovers.append(op)
+                self._taken.add(op)
                 needed.update(self._inputs(self._completed([op])))
         parts += [(self._completed(group), None) for group in self._groups(leftovers)]
         read = {*self._context.outputs, *(x for ops, _ in parts for x in self._inputs(ops))}
@@ -74,9 +88,9 @@ class _Lifter:
         return name_blocks(self._in_order(blocks))
 
     def _claim(self, op: Op) -> tuple[list[Op], Layer] | None:
-        for idiom in IDIOMS:
+        for idiom in [lambda op, _: self._proposed.get(op), *IDIOMS]:
             if (layer := idiom(op, self._context)) is not None:
-                results = [value for value in layer.outputs if value is not None] or [op]
+                results: list[Value] = [x for x in layer.outputs if x in self._place] or [op]
                 ops = self._between(results, set(layer.reads))
                 if ops and self._stands_alone(ops, results, layer) and self._may_own(layer):
                     return ops, layer
@@ -109,7 +123,7 @@ class _Lifter:
             weighted = self._context.is_data(op) and any(map(self._context.is_weight, op.inputs))
             if weighted or is_costly(op) or not unique.isdisjoint(op.inputs):
                 unique.add(op)
-        return all(
+        return self._taken.isdisjoint([*unique, *results]) and all(
             own.issuperset(self._context.readers(value)) and value not in self._context.outputs
             for value in unique.difference(results)
         )

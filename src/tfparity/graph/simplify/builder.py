@@ -19,6 +19,7 @@ from tfparity.graph.simplify.values import (
     bodies,
     operands,
     ops_of,
+    own_inputs,
     walk,
 )
 
@@ -192,8 +193,7 @@ class Builder:
             for key, body in value.attrs.items()
             if isinstance(body, Body)
         }
-        own = int(value.type != "While") + value.attrs.get("states", 0)
-        own += value.attrs.get("sequences", 0)
+        own = len(own_inputs(value))
         return self.enclose(value.type, inputs[:own], insides, inputs[own:], value.attrs)
 
 

@@ -20,6 +20,14 @@ def simplify_layout(builder: Builder, op: Op) -> Value | None:
             return x
         case Op("Transpose", [Op("Transpose", [x, Literal(first)]), Literal(second)]):
             return builder.make("Transpose", [x, literal([first[axis] for axis in second])])
+        case Op("ReverseV2", [Op("ReverseV2", [x, first]), second]) if first == second:
+            return x
+        case Op("ReverseSequence", [Op("ReverseSequence", [x, first], attrs), second]):
+            return x if first == second and attrs == op.attrs else None
+        case Op("ReverseV2", [Op("Transpose", [x, Literal(order) as axes]), Literal([axis])]):
+            return builder.make(
+                "Transpose", [builder.make("ReverseV2", [x, literal([order[axis]])]), axes]
+            )
         case Op("Squeeze", [Op("ExpandDims", [x, Literal(new)])], {"squeeze_dims": [gone]}):
             return x if new == gone else None
         case Op("StridedSlice", [x, *bounds], attrs) if index := slices(attrs, *bounds):

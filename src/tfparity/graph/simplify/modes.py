@@ -21,9 +21,10 @@ def simplify_modes(builder: Builder, op: Op) -> Value | None:
     match op:
         case Op("ByMode", [first, second]):
             own = sides(first)[0], sides(second)[1]
-            if own[0] == own[1]:
-                return own[0]
-            return None if own == op.inputs else builder.make("ByMode", own)
+            if first == second:
+                return first
+            # Tensors stay nested, or a layer would read the inside of the layer before it.
+            return builder.make("ByMode", own) if own != op.inputs and not first.shape else None
         case Op("SelectV2", [Op("ByMode", [Literal(), Literal()]), *_]):
             pass
         case Op(kind, inputs) if kind in ARITHMETIC or kind == "Cast":

@@ -8,7 +8,17 @@ import tensorflow as tf
 from tfparity.errors import InputError
 from tfparity.graph.simplify import definitions
 from tfparity.graph.simplify.stored import Stored
-from tfparity.graph.simplify.values import Body, Input, Literal, Mode, Op, Size, Value, walk
+from tfparity.graph.simplify.values import (
+    Body,
+    Input,
+    Literal,
+    Mode,
+    Op,
+    Size,
+    Value,
+    own_inputs,
+    walk,
+)
 
 
 def run(values: Sequence[Value], given: Mapping[Value, Any], mode: Mode) -> list[tf.Tensor]:
@@ -28,8 +38,15 @@ def run(values: Sequence[Value], given: Mapping[Value, Any], mode: Mode) -> list
 
 def _tensors(values: Sequence[Value], known: dict[Value, Any], mode: Mode) -> list[Any]:
     for value in walk(values, known, mode):
-        known[value] = _tensor(value, known, mode)
-    return [known[value] for value in values]
+        if not isinstance(value, Input):  # a loop may capture a rate that this mode never reads
+            known[value] = _tensor(value, known, mode)
+    return [_known(value, known) for value in values]
+
+
+def _known(value: Value, known: dict[Value, Any]) -> Any:
+    if value not in known:
+        raise InputError(f"there is no value for {getattr(value, 'name', value)}")
+    return known[value]
 
 
 def _tensor(value: Value, known: dict[Value, Any], mode: Mode) -> Any:
@@ -37,15 +54,15 @@ def _tensor(value: Value, known: dict[Value, Any], mode: Mode) -> Any:
         case Literal():
             return tf.constant(value.value, value.dtype)
         case Size(x, axis):
-            return tf.shape(known[x])[axis]
+            return tf.shape(_known(x, known))[axis]
         case Stored() if value.arrays:
             return tf.constant(value.value, value.dtype)
-        case Stored() | Input():
+        case Stored():
             raise InputError(f"there is no value for {value.name}")
         case Op("ByMode", both):
-            return known[both[mode == "training"]]
+            return _known(both[mode == "training"], known)
     assert isinstance(value, Op)
-    return _op(value, [known[each] for each in value.inputs], known, mode)
+    return _op(value, [_known(each, known) for each in own_inputs(value)], known, mode)
 
 
 def _op(op: Op, inputs: list[Any], known: dict[Value, Any], mode: Mode) -> Any:

@@ -14,7 +14,9 @@ def source_of(size: Value) -> Value:
                 size = inner
             case Size(x, axis) if x.shape is not None and x.shape[axis] is not None:
                 return Literal(x.shape[axis], "int32")
-            case Size(Op() as op, axis) if op.shape and (earlier := _earlier(op, axis)) is not None:
+            case Size(Op() as op, axis) if (
+                op.shape and (earlier := earlier_size(op, axis)) is not None
+            ):
                 size = earlier
             case Literal(number, "int64"):
                 return Literal(number, "int32")
@@ -58,7 +60,8 @@ def _linear(size: Value) -> tuple[Value | None, int, int]:
     return size, 1, 0
 
 
-def _earlier(op: Op, axis: int) -> Value | None:
+def earlier_size(op: Op, axis: int) -> Value | None:
+    """What one size of an op's result equals, going back by one op."""
     rank = len(op.shape or ())
     match op:
         case Op(kind, inputs) if kind in ELEMENTWISE or kind in ("ByMode", "AddN"):
@@ -97,8 +100,15 @@ def _earlier(op: Op, axis: int) -> Value | None:
             return Size(x, axis) if axis < rank - 1 and _length(x, axis) != 1 else None
         case Op("Pad" | "MirrorPad", [x, Literal(amounts)]) if amounts[axis] == (0, 0) and x.shape:
             return Size(x, axis)
-        case Op("StridedSlice", [x, *bounds]) if x.shape and axis == 0:
-            return Size(x, 0) if (slices(op.attrs, *bounds) or ())[:1] == (slice(None),) else None
+        case Op("StridedSlice", [x, *bounds]) if x.shape and (index := slices(op.attrs, *bounds)):
+            if None not in index and ... not in index:
+                index += (slice(None),) * (len(x.shape) - len(index))
+                place = [i for i, each in enumerate(index) if isinstance(each, slice)][axis]
+                return Size(x, place) if index[place] == slice(None) else None
+        case Op("Slice", [x, Literal(starts), Literal(sizes)]) if x.shape:
+            return Size(x, axis) if (starts[axis], sizes[axis]) == (0, -1) else None
+        case Op("Tile", [x, Literal(counts)]) if x.shape and counts[axis] == 1:
+            return Size(x, axis)
     return None
 
 

@@ -102,6 +102,10 @@ def drop_idle(builder: Builder, op: Op) -> Value | None:
             return x
         case Op("Minimum", [x, Op("Maximum", [y, _])]) if x == y:
             return x
+        case Op("Minimum", [Op("Minimum", both) as x, y]) if y in both:
+            return x
+        case Op("Minimum", [y, Op("Minimum", both) as x]) if y in both:
+            return x
         case Op("Tile", [x, counts]) if set(integers(counts) or ()) == {1}:
             return x
         case Op("Pad", [x, Literal(amounts)]) if set(amounts) == {(0, 0)}:

@@ -113,6 +113,14 @@ def bodies(op: Op) -> list[Body]:
     return [attr for attr in op.attrs.values() if isinstance(attr, Body)]
 
 
+def own_inputs(op: Op) -> tuple[Value, ...]:
+    """An op's inputs without those that its bodies capture."""
+    if not bodies(op):
+        return op.inputs
+    count = (op.type != "While") + op.attrs.get("states", 0) + op.attrs.get("sequences", 0)
+    return op.inputs[:count]
+
+
 def with_bodies(ops: Iterable[Op]) -> list[Op]:
     found = []
     for op in ops:

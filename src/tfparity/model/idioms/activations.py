@@ -14,6 +14,7 @@ NAMES = {
     "Tanh": "tanh", "Softplus": "softplus", "Softsign": "softsign", "Softmax": "softmax",
     "LogSoftmax": "log_softmax",
 }  # fmt: skip
+SELU_ALPHA, SELU_SCALE = 1.6732632, 1.050701
 
 
 def named(op: Value) -> tuple[str, Value] | None:
@@ -42,8 +43,19 @@ def named(op: Value) -> tuple[str, Value] | None:
             match low:
                 case Op("Minimum", [x, Literal(2.5)]):
                     return "compat.hard_sigmoid", x
+        case Op("Mul", [inner, Literal(scale)]) if near(scale, SELU_SCALE) and (elu := _elu(inner)):
+            return ("selu", elu[0]) if near(elu[1], SELU_ALPHA) else None
         case Op("Mul" | "RealDiv"):
             return _gated(op)
+    return None
+
+
+def _elu(op: Value) -> tuple[Value, float] | None:
+    """The input and alpha of an ELU, as Keras 2 writes it."""
+    match op:
+        case Op("SelectV2", [Op("Greater", [x, Literal(0)]), Op("Elu", [same]) as elu, below]):
+            inner, alpha = scaled(below)
+            return (x, alpha) if same is x and inner is elu else None
     return None
 
 
@@ -107,6 +119,8 @@ def activation(op: Op, context: Context) -> Layer | None:
             return Layer("Activation", {"activation": name}, [x])
         case _, Op("LeakyRelu", [x], {"alpha": slope}) if slope >= 0:
             return Layer("LeakyReLU", {"negative_slope": slope}, [x])
+        case _, Op("SelectV2") if elu := _elu(op):
+            return Layer("ELU", {"alpha": elu[1]}, [elu[0]])
         case _, Op("Minimum", [Op("Relu", [x]), Literal(float(most))]) if most > 0:
             return Layer("ReLU", {"max_value": most}, [x])
     return None

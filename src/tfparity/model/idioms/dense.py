@@ -73,6 +73,9 @@ def embedding(op: Op, context: Context) -> Layer | None:
     rows, sizes = array(table), dimensions(op)
     if rows is None or len(rows.shape) != 2 or not context.is_weight(rows):
         return None
+    match peeled(ids):
+        case Op("Item", [Op("Unique")]):  # a sum over sparse ids, which are not one for each row
+            return None
     settings = {"input_dim": rows.shape[0], "output_dim": rows.shape[1]}
     for x in (peeled(ids, (*RESHAPES, "Cast")), peeled(ids), ids):
         fits = (

@@ -96,5 +96,20 @@ def resizing(op: Op, context: Context) -> Layer | None:
     return Layer("compat.Resizing", {**settings, "align_corners": corners}, [x])
 
 
+def repeating(op: Op, context: Context) -> Layer | None:
+    """Keras 2 cuts a sequence into steps, and joins each of them several times."""
+    match op:
+        case Op("ConcatV2", [Op("Item", [Op("Split", [Literal(1), x]) as cut]), *_, Literal(1)]):
+            steps, parts = context.items(cut), list(op.inputs[:-1])
+            times = len(parts) // len(steps)
+            if (
+                x.shape
+                and x.shape[1:-1] == (len(steps),)
+                and parts == [s for s in steps for _ in range(times)]
+            ):
+                return Layer("UpSampling1D", {"size": times}, [x])
+    return None
+
+
 def _times(new: Value, old: Size) -> int | None:
     return next((n for n in range(1, 65) if multiple_of(new, old, n) == 0), None)

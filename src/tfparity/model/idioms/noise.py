@@ -1,6 +1,8 @@
 """Dropout, and noise that is added in training."""
 
+from copy import replace
 from dataclasses import dataclass
+from typing import Any
 
 from tfparity.graph.simplify.modes import sides
 from tfparity.graph.simplify.sizes import dimensions, same_shape
@@ -17,6 +19,7 @@ type Share = float | Unknown
 @dataclass(frozen=True)
 class Dropped:
     x: Value
+    draws: Op
     mask: Value  # the draws, in the shape in which they meet `x`
     rate: Share
     always: bool  # whether it also drops in inference
@@ -27,9 +30,9 @@ def dropped(op: Value) -> Dropped | None:
         case Op("ByMode", [x, noisy]):
             found = dropped(noisy)
             same = found and (
-                found.x is x or sides(found.x)[0] is x or number(x) == number(found.x) == 1
+                x in (found.x, sides(found.x)[0]) or number(x) == number(found.x) == 1
             )
-            return Dropped(found.x, found.mask, found.rate, False) if found and same else None
+            return replace(found, always=False) if found and same else None
         case Op("SelectV2", [mask, grown, zero]) if number(zero) == 0:
             pairs = [(grown, mask)]
         case _:
@@ -43,7 +46,7 @@ def dropped(op: Value) -> Dropped | None:
             case Op("RealDiv" | "Mul" as kind, [x, by]) if rate is not None:
                 if _makes_up(rate, sides(by)[1], divides=kind == "RealDiv"):
                     shaped = noise if peeled(mask) is mask else mask
-                    return Dropped(x, shaped, rate, off != 0)
+                    return Dropped(x, noise, shaped, rate, off != 0)
     return None
 
 
@@ -83,15 +86,23 @@ def dropout(op: Op, context: Context) -> Layer | None:
         return None
     arguments = context.forced(training=True) if found.always else {}
     own, wanted = dimensions(found.mask), dimensions(found.x)
+    usual = {"rate": found.rate, **_shared_seed(found.draws, context)}
     if own is None or wanted is None or found.mask.shape == found.x.shape or own == wanted:
-        return Layer("Dropout", {"rate": found.rate}, [found.x], arguments=arguments)
+        return Layer("Dropout", usual, [found.x], arguments=arguments)
     sizes = ((1,) * len(wanted) + (found.mask.shape or ()))[-len(wanted) :]
     shape = tuple(1 if size == 1 else None for size in sizes)
     if len(shape) > 2 and shape == (None, *[1] * (len(shape) - 2), None):
         kind, settings = f"SpatialDropout{len(shape) - 2}D", {}
     else:
         kind, settings = "Dropout", {"noise_shape": shape} if 1 in shape else {}
-    return Layer(kind, {"rate": found.rate, **settings}, [found.x], arguments=arguments)
+    return Layer(kind, usual | settings, [found.x], arguments=arguments)
+
+
+def _shared_seed(draws: Op, context: Context) -> dict[str, Any]:
+    """Two ops with the same seeds draw the same masks, and so do two layers."""
+    seeds = draws.attrs.get("seed"), draws.attrs.get("seed2")
+    same = [op for op in context.draws if (op.attrs.get("seed"), op.attrs.get("seed2")) == seeds]
+    return {"seed": abs(seeds[1] or seeds[0] or 0)} if any(seeds) and len(same) > 1 else {}
 
 
 def gaussian_noise(op: Op, context: Context) -> Layer | None:

@@ -12,7 +12,7 @@ from tfparity.graph.simplify.values import Op, Value
 from tfparity.model.blocks import Layer
 from tfparity.model.context import Context
 from tfparity.model.idioms.standardizing import Standardized, moment_axes, standardized
-from tfparity.model.idioms.terms import array, laid_along, number, peeled
+from tfparity.model.idioms.terms import array, biased, laid_along, number, peeled
 from tfparity.model.idioms.windows import channels_first
 
 
@@ -127,3 +127,33 @@ def layer_norm(op: Op, context: Context) -> Layer | None:
         if affine := _affine(found.gamma, found.beta, x, along):
             return Layer(kind, {**settings, "epsilon": found.epsilon, **affine[0]}, [x], affine[1])
     return None
+
+
+def group_norm(op: Op, context: Context) -> Layer | None:
+    """The channels are cut into groups, normalized and joined again, with gamma before or after."""
+    shifted = biased(op, context)
+    inner, gamma, beta = op, None, shifted and op.inputs[1]
+    match shifted and shifted[0]:
+        case Op("Mul", [inner, gamma]):
+            pass
+    match inner:
+        case Op("Reshape", [grouped, _]) if found := standardized(grouped):
+            x, shape = peeled(found.x, ["Reshape"]), found.x.shape or ()
+        case _:
+            return None
+    rank, axes = len(shape), moment_axes(found.x, found.mean, found.variance)
+    if (
+        axes != (*range(1, rank - 2), rank - 1)
+        or not same_shape(x, op)
+        or len(op.shape or ()) != rank - 1
+    ):
+        return None
+    if gamma is not None:
+        affine = None if found.gamma or found.beta else _affine(gamma, beta, x, (-1,))
+    else:
+        affine = _affine(found.gamma, found.beta, found.x, (-2, -1))
+    if affine is None:
+        return None
+    weights = {key: each.reshaped(math.prod(each.shape)) for key, each in affine[1].items()}
+    settings = {"groups": shape[-2], "epsilon": found.epsilon, **affine[0]}
+    return Layer("GroupNormalization", settings, [x], weights)

@@ -60,9 +60,11 @@ def _expanded(product: Value, offset: Value) -> Standardized | None:
                 pairs = either_way(offset, "Add") or [(first, second)]
                 readings = [(a, b, 1 if kind == "Sub" else -1) for a, b in pairs if array(a)]
         for beta, shift, sign in readings:
-            match factors(shift, scale):
-                case [one, other], times if scale in (one, other) and times == sign:
-                    return Standardized(x, other if one is scale else one, *found, beta)
+            for whole, known in ((scale, [scale]), (None, parts)):
+                each, times = factors(shift, whole)
+                rest = [factor for factor in each if factor not in known]
+                if times == sign and len(rest) == len(each) - len(known) == 1:
+                    return Standardized(x, rest[0], *found, beta)
     return None
 
 

@@ -59,6 +59,8 @@ def number(value: Value) -> float | None:
             return float(found)
         case Op("ZerosLike" | "OnesLike" as kind):
             return float(kind == "OnesLike")
+        case Op("Tile" | "ExpandDims" | "Reshape" | "Sum", [x, _]) if number(x) == 0:
+            return 0.0
         case Stored(kind="constant") if "float" in value.dtype:
             numbers = value.value
             if numbers is not None and numbers.size and numbers.min() == numbers.max():
