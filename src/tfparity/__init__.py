@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tfparity.tasks.check import check as check
     from tfparity.tasks.convert import convert as convert
     from tfparity.tasks.inspect import inspect as inspect
+    from tfparity.tasks.port import port as port
     from tfparity.training.process import tune_process as tune_process
     from tfparity.training.trainer import Trainer as Trainer
 
@@ -34,6 +35,7 @@ _HOMES = {
     "evaluate": "runs.evaluation",
     "export": "runs.exporting",
     "inspect": "tasks.inspect",
+    "port": "tasks.port",
     "predict": "runs.prediction",
     "train": "runs.training",
     "tune_process": "training.process",

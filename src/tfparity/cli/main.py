@@ -17,7 +17,8 @@ from tfparity.text import printable
 
 # Each is a module of this package with `add_arguments(parser)` and `run(arguments) -> Outcome`.
 COMMANDS = [
-    "compare", "list", "train", "evaluate", "predict", "export", "inspect", "check", "convert",
+    "port", "inspect", "check", "convert",
+    "compare", "list", "train", "evaluate", "predict", "export",
 ]  # fmt: skip
 COULD_NOT_RUN = 2
 INTERRUPTED = 130

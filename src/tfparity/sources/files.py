@@ -17,6 +17,8 @@ from tfparity.sources.saved_models import read_saved_model
 
 def read_model(source: Any, objects: Any = None, old_model: Any = None) -> Original:
     """`objects` supplies a Keras 2 file's own code, and `old_model` builds it for bare weights."""
+    if isinstance(source, Original):
+        return source
     if isinstance(source, tf.compat.v1.Session):
         return _from_session(source)
     if not isinstance(source, str | os.PathLike):

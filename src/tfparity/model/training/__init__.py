@@ -1,0 +1,1 @@
+"""How a graph trains, as its author thought of it: losses, penalties, optimizers and schedules."""
