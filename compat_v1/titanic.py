@@ -10,13 +10,17 @@ from .classifier import Classifier, adam, cross_entropy
 from .layers import dense
 
 Numbers = Mapping[str, Sequence[float]]  # column: (the value that replaces NaN, the divisor)
+Centres = Mapping[str, float]  # column: what is subtracted before dividing, if anything
 Categories = Mapping[str, Sequence[str]]  # column: vocabulary; anything else is all zeros
 
 
-def encode(columns: dict[str, tf.Tensor], numbers: Numbers, categories: Categories) -> tf.Tensor:
+def encode(
+    columns: dict[str, tf.Tensor], numbers: Numbers, categories: Categories, centres: Centres
+) -> tf.Tensor:
     def number(name: str, mean: float, scale: float) -> object:
+        centre = centres.get(name, 0.0)
         return tf.feature_column.numeric_column(
-            name, normalizer_fn=lambda x: tf.where_v2(tf.is_nan(x), mean, x) / scale
+            name, normalizer_fn=lambda x: (tf.where_v2(tf.is_nan(x), mean, x) - centre) / scale
         )
 
     def category(name: str, vocabulary: Sequence[str]) -> object:
@@ -46,12 +50,15 @@ def build(
     classes: int = 2,
     seed: int = 0,
     dtype: tf.DType = tf.float32,
+    centres: Centres | None = None,
 ) -> Classifier:
     with tf.Graph().as_default():
         tf.set_random_seed(seed)
         columns = {name: tf.placeholder(tf.float32, [None], name) for name in numbers}
         columns.update({name: tf.placeholder(tf.string, [None], name) for name in categories})
         labels = tf.placeholder(tf.int32, [None], "labels")
-        logits = network(tf.cast(encode(columns, numbers, categories), dtype), classes)
+        logits = network(
+            tf.cast(encode(columns, numbers, categories, centres or {}), dtype), classes
+        )
         loss = binary_cross_entropy if classes == 2 else cross_entropy
         return Classifier(columns, labels, logits, loss(labels, logits), adam())

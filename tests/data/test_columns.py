@@ -11,6 +11,8 @@ from tests.data.samples import fruit_rows, load, write_table
 from tfparity import InputError
 from tfparity.data.column_kinds import RESERVED_KEYS, model_keys
 from tfparity.data.limits import MOST_VOCABULARY
+from tfparity.pairs.catalogue import PAIRS
+from tfparity.pairs.side import open_side
 
 
 def with_column(tmp_path, name, cell, count=60, **options):
@@ -125,3 +127,28 @@ def test_keys_are_valid_and_never_collide(names):
     assert len(keys) == len(names)
     assert len(set(taken)) == len(taken)
     assert all(re.fullmatch("[a-z][a-z0-9_]*", key) for key in keys)
+
+
+@pytest.mark.parametrize("start", [2000, -1.7e9])
+def test_numbers_far_from_zero_are_centred_in_both_apis(tmp_path, start):
+    step = abs(start) / 2000
+    data, _ = with_column(tmp_path, "year", lambda n: str(start + step * (n % 20)))
+    years = data.train.inputs["year"].astype(float)
+    assert data.arguments["centres"]["year"] == pytest.approx(years.mean())
+    assert data.arguments["numbers"]["year"][1] == pytest.approx(2 * years.std(), rel=1e-4)
+    assert "seeds" not in data.arguments["centres"]
+
+    pair, inputs = PAIRS["titanic"], data.train.inputs
+    features = pair.tf2(**data.arguments).encode(inputs).numpy()
+    np.testing.assert_allclose(features[:, -1], (years - years.mean()) / years.std() / 2, atol=1e-4)
+    old, new = (open_side(pair, api, data.arguments, 0) for api in ("tf1", "tf2"))
+    new.restore(old.state())
+    np.testing.assert_allclose(new.predict(inputs), old.predict(inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize("as_written", [[], ["city"]])
+def test_any_kind_of_space_spells_the_same_category(tmp_path, as_written):
+    spellings = ["New York", "New\u00a0York", "New\u202fYork", "New Yo\u00adrk\u200e", "Rome"]
+    data, _ = with_column(tmp_path, "city", lambda n: spellings[n % 5], categories=as_written)
+    assert data.arguments["categories"]["city"] == ["New York", "Rome"]
+    assert "" not in data.train.inputs["city"]

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import tfparity
-from tests.data.samples import write_npz, write_table
+from tests.data.samples import fruit_rows, write_npz, write_table
 from tfparity.runs.folder import FORMAT_VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -30,4 +30,6 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     with contextlib.chdir(folder):
         write_run("softmax", "images", "tf1", write_npz(Path("stripes.npz")))
-        write_run("titanic", "table", "tf2", write_table(Path("fruit.csv")), label="kind")
+        header, *body = fruit_rows()
+        rows = [[*header, "year"], *([*row, str(2000 + n % 7)] for n, row in enumerate(body))]
+        write_run("titanic", "table", "tf2", write_table(Path("fruit.csv"), rows), label="kind")

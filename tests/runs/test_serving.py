@@ -15,6 +15,7 @@ from tests.runs.helpers import start
 from tfparity import DataOptions, InputError
 from tfparity.data.examples import scaled
 from tfparity.data.pixels import fitted
+from tfparity.data.tones import Tones
 from tfparity.runs import serving
 
 CLASSES = ("=1+1", "[red]$x$", "日本")
@@ -94,7 +95,7 @@ def test_pictures_folders_and_arrays_in_the_order_given(image_run, tmp_path):
 
 NEW_ROWS = [
     ["色", "ORIGIN", "remark", "seeds", "colour", "weight g", "global_step"],
-    ["1.0", "Peru\u0301", "", "1", " RED\u00a0", "100.5", "1"],
+    ["1.0", "Peru\u0301", "", "1", " R\u00adED\u00a0", "100.5", "1"],
     ["2", "Mars", "", "?", "yellow", "", "2"],
     ["", "", "", "3", "green", "90", "0"],
 ]
@@ -126,6 +127,10 @@ def test_exported_preprocessing_is_that_of_predict(channels, shape):
     for batch in (images, scaled(images)):
         expected = scaled(np.array([fitted(image, shape) for image in batch]))
         np.testing.assert_allclose(serving.fitted(tf.constant(batch), shape), expected, atol=2e-6)
+        on_black = scaled(np.array([fitted(image, shape, Tones(ground=0)) for image in batch]))
+        np.testing.assert_allclose(
+            serving.fitted(tf.constant(batch), shape, 0), on_black, atol=2e-6
+        )
 
 
 def test_a_process_without_this_package_gets_the_same_predictions(image_run, table_run, tmp_path):

@@ -139,7 +139,7 @@ def test_the_data_may_move_but_not_change(run, stripes, tmp_path):
     [
         (
             "run.json",
-            lambda raw: raw.replace(b'"format_version": 1', b'"format_version": 9'),
+            lambda raw: raw.replace(b'"format_version": 2', b'"format_version": 9'),
             "Upgrade",
         ),
         ("run.json", lambda raw: raw[:50], r"run\.json is damaged"),

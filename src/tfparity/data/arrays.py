@@ -10,6 +10,7 @@ from tfparity.data.limits import MOST_CLASSES, MOST_PICTURE_PIXELS
 from tfparity.data.pixels import Images, LabelledImages, Shape, fitted
 from tfparity.data.splits import in_class_order
 from tfparity.data.stored import StoredArray
+from tfparity.data.tones import Tones
 from tfparity.data.wording import Note, quoted
 from tfparity.errors import InputError
 
@@ -19,21 +20,29 @@ def array_images(stored: StoredArray, note: Note) -> Images:
     own, channels_first = _layout(stored, note)
     dtype = _pixel_type(stored)
 
-    def blocks(rows: Array, shape: Shape) -> Iterator[Array]:
+    def stored_blocks(rows: Array) -> Iterator[Array]:
         for start, block in stored.blocks():
             low, high = np.searchsorted(rows, [start, start + len(block)])
             if high - low < len(block):
                 block = block[rows[low:high] - start]
             if channels_first:
                 block = block.transpose(0, 2, 3, 1)
-            block = block.reshape(len(block), *own).astype(dtype, copy=False)
+            yield block.reshape(len(block), *own).astype(dtype, copy=False)
+
+    def blocks(rows: Array, shape: Shape, tones: Tones) -> Iterator[Array]:
+        for block in stored_blocks(rows):
             if own == shape:
                 yield block
             else:
-                yield from (fitted(pixels, shape)[None] for pixels in block)
+                yield from (fitted(pixels, shape, tones)[None] for pixels in block)
+
+    def toned(rows: Array) -> Iterator[Array]:
+        if own[2] in (2, 4):
+            for block in stored_blocks(np.sort(rows)):
+                yield from block
 
     shape = (own[0], own[1], 1 if own[2] <= 2 else 3)
-    return Images(stored.path, stored.shape[0], dtype, lambda: [shape], blocks)
+    return Images(stored.path, stored.shape[0], dtype, lambda: [shape], blocks, toned)
 
 
 def _layout(stored: StoredArray, note: Note) -> tuple[Shape, bool]:

@@ -17,6 +17,8 @@ from tfparity.data.wording import Note, quoted
 from tfparity.errors import InputError
 
 ENOUGH_TO_TELL = 20  # in fewer rows, any column may look like an id
+FAR_FROM_ZERO = 3  # standard deviations
+TINY = float(np.finfo(np.float32).tiny)
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|number)\W*$|^unnamed)|[a-z]I[dD]$")
 WITH_UNIT = re.compile(r"[-+<>~]?[$€£¥]? ?[-+]?\d[\d.,' ]*(%|[$€£¥]| [^\W\d]{1,3})?")
 # A placeholder of one of these names would rename an op or a variable of the TF1 graph.
@@ -106,9 +108,13 @@ def _counts_rows(numerals: Numerals, rows: Array) -> bool:
 
 
 def _number(name: str, key: str, values: Array) -> NumberColumn:
+    mean, deviation = float(np.nanmean(values)), float(np.nanstd(values))
+    varies = deviation > max(TINY, float(np.spacing(np.float32(abs(mean)))) / 4)
+    # Divided by its size, a column such as a year would be nearly the same in every row.
+    if FAR_FROM_ZERO * deviation < abs(mean) and varies:
+        return NumberColumn(name, key, mean, 2 * deviation, centre=mean)
     divisor = 2 * float(np.nanmean(np.abs(values)))
-    usable = divisor > float(np.finfo(np.float32).tiny)
-    return NumberColumn(name, key, float(np.nanmean(values)), divisor if usable else 1.0)
+    return NumberColumn(name, key, mean, divisor if divisor > TINY else 1.0)
 
 
 def model_keys(names: Iterable[str]) -> dict[str, str]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # Images [rows, height, width, channels], or a table's columns [rows] by name: float32 with NaN
 # where a number is missing, and objects of `str` with "" where a category is.
-Inputs: TypeAlias = Array | dict[str, Array]
+type Inputs = Array | dict[str, Array]
 
 # Images stay bytes until a batch is used, which takes a quarter of the memory.
 BYTE_RANGE = np.float32(255)

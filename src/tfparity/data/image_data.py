@@ -1,5 +1,7 @@
 """Labelled images, split and read at the size that the model takes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tfparity.data import limits
@@ -11,20 +13,23 @@ from tfparity.data.pixels import Images, LabelledImages, Shape
 from tfparity.data.request import Request
 from tfparity.data.schema import ImageSchema
 from tfparity.data.splits import check_classes
+from tfparity.data.tones import Survey
 from tfparity.data.wording import listed, quoted
 from tfparity.errors import InputError
 
 
 def load_images(request: Request, schema: ImageSchema | None) -> Parts:
     names = request.data_set.classes if request.data_set else None
-    read_train, read_test = find_readers(request.path, names, request.note)
+    classes = schema.classes if schema else []
+    read_train, read_test = find_readers(request.path, names, request.note, classes)
     if request.test_path:
-        read_test = find_readers(request.test_path, names, request.note).for_testing
+        read_test = find_readers(request.test_path, names, request.note, classes).for_testing
     if request.test_only and read_test and schema:
         test = every_image(read_test(), schema)
         return Parts(test.take(slice(0)), test.take(slice(0)), test, schema)
 
     found = read_train()
+    learns = schema is None
     if schema is None:
         present = [found.classes[place] for place in np.unique(found.labels)]
         check_classes(present, found.labels_path)
@@ -32,9 +37,11 @@ def load_images(request: Request, schema: ImageSchema | None) -> Parts:
         schema = ImageSchema(found.classes, _shape(found.images, request), found.numbered)
     labels = _labels(found, schema)
     split = request.split(labels, has_test=read_test is not None)
+    if learns:
+        schema = replace(schema, tones=Survey.of(found.images.toned(split.train)).tones())
     # One array in the order of the split, so that its three parts are views and not copies.
     rows = np.concatenate(split)
-    examples = Examples(found.images.read(rows, schema.shape), labels[rows])
+    examples = Examples(found.images.read(rows, schema.shape, schema.tones), labels[rows])
     first, second = len(split.train), len(split.train) + len(split.validation)
     test = every_image(read_test(), schema) if read_test else examples.take(slice(second, None))
     return Parts(examples.take(slice(first)), examples.take(slice(first, second)), test, schema)
@@ -42,7 +49,7 @@ def load_images(request: Request, schema: ImageSchema | None) -> Parts:
 
 def every_image(found: LabelledImages, schema: ImageSchema) -> Examples:
     labels = _labels(found, schema)
-    return Examples(found.images.read(np.arange(len(labels)), schema.shape), labels)
+    return Examples(found.images.read(np.arange(len(labels)), schema.shape, schema.tones), labels)
 
 
 def _labels(found: LabelledImages, schema: ImageSchema) -> Array:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tfparity.data import pictures
 from tfparity.data.arrays import array_images, labelled_arrays
 from tfparity.data.pixels import Images, LabelledImages
+from tfparity.data.split_folders import TEST_WORDS, TRAIN_WORDS, find_parts, named
 from tfparity.data.stored import StoredArray, open_idx, open_npy, open_npz
 from tfparity.data.wording import Note, listed
 from tfparity.errors import InputError
@@ -20,10 +21,8 @@ NPZ_NAMES = [
     ("x", "y"), ("images", "labels"), ("image", "label"), ("data", "labels"), ("data", "target"),
     ("arr_0", "arr_1"),
 ]  # fmt: skip
-TRAIN_WORDS = ("train", "training")
-TEST_WORDS = ("test", "t10k", "testing", "val", "valid", "validation")  # by preference
 
-Reader: TypeAlias = Callable[[], LabelledImages]
+type Reader = Callable[[], LabelledImages]
 
 
 class Readers(NamedTuple):
@@ -35,20 +34,19 @@ class Readers(NamedTuple):
         return self.test or self.train
 
 
-def find_readers(path: Path, names: list[str] | None, note: Note) -> Readers:
-    """`names`, if known, are those of the labels 0, 1, 2 and so on."""
+def find_readers(
+    path: Path, names: list[str] | None, note: Note, classes: Sequence[str] = ()
+) -> Readers:
+    """`names`, if known, are those of the labels 0, 1, 2 and so on, and `classes` a run's."""
     if path.is_dir():
         if idx_files := [file for file in sorted(path.iterdir()) if _is_idx_images(file)]:
             readers = {file.name: partial(_read_idx, file, names, note) for file in idx_files}
             return _choose(readers, path, note)
-        folders = pictures.subfolders(path)
-        divided = len(folders) == 1 or all(
-            f.name.lower() in TRAIN_WORDS + TEST_WORDS for f in folders
+        parts = find_parts(path, classes, note)
+        read = pictures.read_class_folders
+        return _choose(
+            {name: partial(read, part, note) for name, part in parts.items()}, path, note
         )
-        if folders and divided and all(map(pictures.subfolders, folders)):
-            read = pictures.read_class_folders
-            return _choose({f.name: partial(read, f, note) for f in folders}, path, note)
-        return Readers(partial(pictures.read_class_folders, path, note), None)
     if path.suffix.lower() == ".npz":
         return _npz_readers(path, note)
     if _is_idx_images(path):
@@ -71,12 +69,8 @@ def _choose(readers: Mapping[str, Reader], path: Path, note: Note) -> Readers:
     if len(readers) == 1:
         return Readers(next(iter(readers.values())), None)
 
-    def named(words: Sequence[str]) -> list[str]:
-        return [
-            name for word in words for name in readers if word in re.split(r"[-_. ]", name.lower())
-        ]
-
-    train, test = named(TRAIN_WORDS), named(TEST_WORDS)[:1]
+    train = named(readers, TRAIN_WORDS)
+    test = [name for name in named(readers, TEST_WORDS) if name not in train][:1]
     if len(train) != 1:
         raise InputError(
             f"{path} holds {listed(list(readers))}; exactly one must have 'train' in its name"

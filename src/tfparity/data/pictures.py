@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from tfparity.data.examples import Array
 from tfparity.data.limits import MOST_PICTURE_PIXELS
 from tfparity.data.pixels import Images, LabelledImages, Shape, fitted
 from tfparity.data.splits import in_class_order
+from tfparity.data.tones import Tones
 from tfparity.data.wording import Note, counted, listed
 from tfparity.errors import InputError
 
@@ -22,6 +23,9 @@ SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SIDEWAYS = {5, 6, 7, 8}  # the EXIF orientations that swap width and height
 # Below this size a file costs more in Python than in its decoder, and threads only queue.
 THREADED_BYTES = 20_000
+# Pillow keeps only the high byte of 16-bit colour. Unpacked in these ways, a PNG gives the low one.
+LOW_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L"}
+GREY_AND_OPACITY = "LA;16B"
 
 
 def is_hidden(name: str) -> bool:
@@ -78,9 +82,9 @@ def read_class_folders(root: Path, note: Note) -> LabelledImages:
 
 
 def picture_files(files: Sequence[str], path: Path) -> Images:
-    def blocks(rows: Array, shape: Shape) -> Iterator[Array]:
+    def blocks(rows: Array, shape: Shape, tones: Tones) -> Iterator[Array]:
         def read(row: int) -> Array:
-            return fitted(decode(files[row]), shape)[None]
+            return fitted(decode(files[row]), shape, tones)[None]
 
         probes = rows[:: max(1, len(rows) // 8)]
         if sum(Path(files[row]).stat().st_size for row in probes) <= THREADED_BYTES * len(probes):
@@ -90,11 +94,17 @@ def picture_files(files: Sequence[str], path: Path) -> Images:
             for start in range(0, len(rows), 64):
                 yield from pool.map(read, rows[start : start + 64])
 
-    return Images(path, len(files), np.uint8, lambda: [stored_shape(f) for f in files], blocks)
+    def toned(rows: Array) -> Iterator[Array]:
+        return (decode(files[row]) for row in rows if _is_toned(files[row]))
+
+    def shapes() -> list[Shape]:
+        return [stored_shape(file) for file in files]
+
+    return Images(path, len(files), np.uint8, shapes, blocks, toned)
 
 
 @contextmanager
-def opened(file: str) -> Iterator[Image.Image]:
+def opened(file: str) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(file, formats=("PNG", "JPEG")) as image:
             if image.width * image.height > MOST_PICTURE_PIXELS:
@@ -125,13 +135,33 @@ def stored_shape(file: str) -> Shape:
         return height, width, 1 if is_grey(image) else 3
 
 
-def decode(file: str) -> Array:
-    """Upright bytes [height, width, channels]: grey or RGB, and then alpha if there is any."""
+def _is_toned(file: str) -> bool:
     with opened(file) as image:
+        return image.has_transparency_data or ";16" in _packing(image)
+
+
+def _packing(image: ImageFile.ImageFile) -> str:
+    return str(image.tile[0].args) if image.format == "PNG" and image.tile else ""
+
+
+def decode(file: str) -> Array:
+    """Upright [height, width, channels] of 8 or 16 bits: grey or RGB, and then any opacity."""
+    with opened(file) as image:
+        packing = "" if "transparency" in image.info else _packing(image)
+        if packing == GREY_AND_OPACITY:
+            return _unpacked(image, "RGBA").view(">u2").astype(np.uint16)
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # 16-bit grey, which Pillow's `convert` would clip
-            pixels = np.rint(np.asarray(image) / 257).astype(np.uint8)
-        else:
-            mode = ("L" if is_grey(image) else "RGB") + "A" * image.has_transparency_data
-            pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-    return np.atleast_3d(pixels)
+            return np.atleast_3d(np.asarray(image).astype(np.uint16))
+        mode = ("L" if is_grey(image) else "RGB") + "A" * image.has_transparency_data
+        pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+    if packing not in LOW_BYTES:
+        return pixels
+    with opened(file) as image:
+        return np.asarray(pixels.astype(np.uint16) << 8 | _unpacked(image, LOW_BYTES[packing]))
+
+
+def _unpacked(image: ImageFile.ImageFile, packing: str) -> Array:
+    image.tile = [tile._replace(args=packing) for tile in image.tile]
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image)

@@ -6,19 +6,19 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from tfparity.data.examples import Array
 from tfparity.data.limits import GIB, MOST_IMAGE_BYTES
+from tfparity.data.tones import BYTE, LUMA, Tones
 from tfparity.errors import InputError
 
-Shape: TypeAlias = tuple[int, int, int]  # height, width, channels
+type Shape = tuple[int, int, int]  # height, width, channels
 
 LARGEST_IN_MEMORY = 2 * GIB
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+USUAL_TONES = Tones()
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,15 @@ class Images:
     count: int
     dtype: type[np.uint8] | type[np.float32]  # 0 to 255, or 0 to 1
     shapes: Callable[[], list[Shape]]  # as stored: one for each image, or one for all
-    blocks: Callable[[Array, Shape], Iterator[Array]]  # rising row numbers -> runs of images
+    blocks: Callable[[Array, Shape, Tones], Iterator[Array]]  # rising rows -> runs of images
+    toned: Callable[[Array], Iterator[Array]]  # as stored, those with transparency or 16 bits
 
-    def read(self, rows: Array, shape: Shape) -> Array:
+    def read(self, rows: Array, shape: Shape, tones: Tones = USUAL_TONES) -> Array:
         """The images of `rows`, in that order. No second copy of them is ever held."""
         images = self._allocate((len(rows), *shape))
         places = np.argsort(rows)
         done = 0
-        for block in self.blocks(rows[places], shape):
+        for block in self.blocks(rows[places], shape, tones):
             images[places[done : done + len(block)]] = block
             done += len(block)
         return images
@@ -67,21 +68,22 @@ class LabelledImages:
     numbered: bool = False  # the file holds places in `classes`, not their names
 
 
-def fitted(pixels: Array, shape: Shape) -> Array:
+def fitted(pixels: Array, shape: Shape, tones: Tones = USUAL_TONES) -> Array:
     """One image [height, width, 1 to 4 channels] in another shape.
 
     `runs/serving.py` does the same in TensorFlow ops, so rounding is left to the end.
     """
+    pixels = tones.in_bytes(pixels)
     if pixels.shape == shape:
         return pixels
     height, width, channels = shape
-    white = 255 if pixels.dtype == np.uint8 else 1
+    white, ground = (BYTE, tones.ground) if pixels.dtype == np.uint8 else (1, tones.ground / BYTE)
     planes: list[Array] = [
         pixels[..., index].astype(np.float32) for index in range(pixels.shape[2])
     ]
     if len(planes) in (2, 4):
         opacity = planes.pop() / white
-        planes = [plane * opacity + white * (1 - opacity) for plane in planes]
+        planes = [plane * opacity + ground * (1 - opacity) for plane in planes]
     if pixels.shape[:2] != (height, width):
         planes = [
             np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR))

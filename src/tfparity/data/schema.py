@@ -1,7 +1,9 @@
 """What is learnt from the training data, saved with a run and applied to every later input."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tfparity.data.tones import Tones
 
 
 @dataclass(frozen=True)
@@ -9,6 +11,7 @@ class ImageSchema:
     classes: list[str]
     shape: tuple[int, int, int]  # height, width, channels
     numbered: bool = False  # in labelled data, 0, 1, 2 and so on may stand for the classes
+    tones: Tones = field(default_factory=Tones)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -26,6 +29,7 @@ class NumberColumn:
     key: str  # in the model
     mean: float  # replaces a missing value
     divisor: float
+    centre: float = 0.0  # is subtracted first
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,17 @@ class TableSchema:
     label: str
     numbers: list[NumberColumn]
     categories: list[CategoryColumn]
+    plain_spaces: bool = True  # any kind of space in a cell is read as the usual one
 
     @property
     def arguments(self) -> dict[str, Any]:
         """What `open_side` needs to know about the data."""
+        centres = {column.key: column.centre for column in self.numbers if column.centre}
         return {
             "numbers": {column.key: (column.mean, column.divisor) for column in self.numbers},
             "categories": {column.key: column.vocabulary for column in self.categories},
             "classes": len(self.classes),
-        }
+        } | ({"centres": centres} if centres else {})
 
     @property
     def columns(self) -> list[NumberColumn | CategoryColumn]:
@@ -60,7 +66,7 @@ class TableSchema:
         return len(self.numbers) + sum(len(column.vocabulary) for column in self.categories)
 
 
-Schema: TypeAlias = ImageSchema | TableSchema
+type Schema = ImageSchema | TableSchema
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
@@ -68,12 +74,15 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
 
 
 def schema_from_json(saved: dict[str, Any]) -> Schema:
+    """A key that format 1 lacks takes the value that reads the data as it was read then."""
     if saved["kind"] == "images":
         height, width, channels = saved["shape"]
-        return ImageSchema(saved["classes"], (height, width, channels), saved["numbered"])
+        tones = Tones(**saved.get("tones", {}))
+        return ImageSchema(saved["classes"], (height, width, channels), saved["numbered"], tones)
     return TableSchema(
         saved["classes"],
         saved["label"],
         [NumberColumn(**column) for column in saved["numbers"]],
         [CategoryColumn(**column) for column in saved["categories"]],
+        saved.get("plain_spaces", False),
     )

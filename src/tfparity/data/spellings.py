@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,24 @@ from tfparity.data.wording import Note, quoted
 
 # In the syntax that Python and TensorFlow share, since an exported model applies it too.
 WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
+# Spaces that do not break or have another width, and characters that cannot be seen.
+RESPACINGS = {
+    "[\u00a0\u2000-\u200a\u202f\u205f\u3000]": " ",
+    "[\u00ad\u200b\u200e\u200f\u2060\ufeff]": "",
+}
+
+
+def with_plain_spaces(sheet: Sheet) -> Sheet:
+    def plain(value: str) -> str:
+        for pattern, replacement in RESPACINGS.items():
+            value = re.sub(pattern, replacement, value)
+        return value.strip(" ")
+
+    columns = [
+        replace(column, values=[v if v.isascii() else plain(v) for v in column.values])
+        for column in sheet.columns
+    ]
+    return replace(sheet, columns=columns)
 
 
 def folded(value: str) -> str:

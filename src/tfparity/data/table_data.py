@@ -9,6 +9,7 @@ from tfparity.data.loaded import Parts
 from tfparity.data.request import Request
 from tfparity.data.schema import TableSchema
 from tfparity.data.sheet import NoHeaderError, Sheet, read_sheet
+from tfparity.data.spellings import with_plain_spaces
 from tfparity.data.tables import encode, encode_labels, learn_classes
 from tfparity.data.wording import Note
 from tfparity.errors import InputError
@@ -25,11 +26,12 @@ def load_table(request: Request, schema: TableSchema | None) -> Parts:
 
     def read(file: Path) -> Sheet:
         try:
-            return read_sheet(file, [label or "", *(options.columns or ())], options, note)
+            sheet = read_sheet(file, [label or "", *(options.columns or ())], options, note)
         except NoHeaderError as error:
             if options.label or schema:
                 raise
             raise InputError(f"name the column to predict with --label: {error}") from None
+        return sheet if schema and not schema.plain_spaces else with_plain_spaces(sheet)
 
     if request.test_only and test_path and schema:
         test = every_row(read(test_path), schema, note)

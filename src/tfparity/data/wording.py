@@ -1,10 +1,9 @@
 """Small helpers for the messages about data."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 # Takes a remark on something that was skipped, left out or interpreted.
-Note: TypeAlias = Callable[[str], None]
+type Note = Callable[[str], None]
 
 
 def shortened(text: str, length: int) -> str:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfparity.data.loaded import Data
-from tfparity.data.schema import ImageSchema
+from tfparity.data.schema import ImageSchema, NumberColumn
 from tfparity.data.wording import listed
 from tfparity.text import printable
 
@@ -41,6 +41,11 @@ def _first(rows: list[list[str]]) -> list[list[str]]:
     return rows[:MOST_LINES] + more
 
 
+def _scaling(column: NumberColumn) -> str:
+    centred = "centred and " if column.centre else ""
+    return f"mean {column.mean:.6g}, {centred}divided by {column.divisor:.6g}"
+
+
 def data_view(data: Data) -> RenderableType:
     schema = data.schema
     head = [
@@ -50,9 +55,7 @@ def data_view(data: Data) -> RenderableType:
     if isinstance(schema, ImageSchema):
         height, width, channels = schema.shape
         return lines(*head, f"Images: {height}x{width}, {'grey' if channels == 1 else 'colour'}")
-    rows = [
-        [c.name, "number", f"mean {c.mean:.6g}, divided by {c.divisor:.6g}"] for c in schema.numbers
-    ]
+    rows = [[c.name, "number", _scaling(c)] for c in schema.numbers]
     rows += [[c.name, "category", listed(c.vocabulary, 8)] for c in schema.categories]
     return Group(
         lines(*head), table(["column", "kind", "learnt from the training rows"], _first(rows))
@@ -71,14 +74,14 @@ def epoch_view(record: dict[str, Any]) -> RenderableType:
     return lines(text)
 
 
-def _verdict(result: "Evaluation") -> str:
+def _verdict(result: Evaluation) -> str:
     return (
         f"{result.name} ({result.api}): test accuracy {result.test_accuracy:.4f}, "
         f"loss {result.test_loss:.4f}, on {result.test_rows:,} examples"
     )
 
 
-def training_view(result: "Training", folder: str) -> RenderableType:
+def training_view(result: Training, folder: str) -> RenderableType:
     text = (
         f"{'Stopped early after' if result.stopped_early else 'Trained for'} {result.steps:,} steps"
     )
@@ -87,7 +90,7 @@ def training_view(result: "Training", folder: str) -> RenderableType:
     return lines(text, _verdict(result), f"The run, its history and its plots are in {folder}")
 
 
-def evaluation_view(result: "Evaluation") -> RenderableType:
+def evaluation_view(result: Evaluation) -> RenderableType:
     rows = [
         [each["name"], f"{each['rows']:,}", f"{each['correct'] / each['rows']:.4f}"]
         for each in result.classes
@@ -99,7 +102,7 @@ def evaluation_view(result: "Evaluation") -> RenderableType:
     return Group(lines(f"Data: {result.data}"), by_class, lines(_verdict(result)))
 
 
-def predictions_view(result: "Predictions") -> RenderableType:
+def predictions_view(result: Predictions) -> RenderableType:
     """One line for each source: its class, and the runners-up."""
     names = [name.replace("\n", " ") for name in result.classes]
     width, name_width = max(map(len, result.sources)), max(map(len, names))

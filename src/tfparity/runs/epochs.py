@@ -32,7 +32,7 @@ def planned_steps(settings: Settings, rows: int) -> int:
 
 def slice_steps(settings: Settings) -> int:
     cost = settings.batch_size * settings.schema.features
-    cost *= CONVOLUTION_COST if settings.pair.convolutional else 1
+    cost *= CONVOLUTION_COST if settings.pair.convolutional or settings.pair.sequential else 1
     return min(max(1, SLICE_FEATURES // cost), MOST_SLICE_STEPS)
 
 

@@ -14,7 +14,7 @@ from tfparity.pairs.catalogue import Pair, find_pair
 from tfparity.pairs.side import Api
 from tfparity.runs.writing import write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SETTINGS, LOCK = "run.json", ".lock"
 LAST, BEST = "last.npz", "best.npz"
@@ -54,14 +54,14 @@ def read_settings(folder: Path) -> Settings:
         raise InputError(f"{folder} is not a run: {cause}")
     try:
         saved = json.loads(path.read_bytes())
-        if (version := saved.pop("format_version")) == FORMAT_VERSION:
+        if (version := saved.pop("format_version")) in range(1, FORMAT_VERSION + 1):
             saved["options"] = with_paths_from(folder, DataOptions(**saved["options"]))
             return Settings(**saved | {"schema": schema_from_json(saved["schema"])})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: {type(error).__name__}: {error}") from None
     raise InputError(
-        f"{path} has the format version {version}, and this release reads {FORMAT_VERSION}. "
-        "Upgrade tfparity"
+        f"{path} has the format version {version}, and this release reads up to "
+        f"{FORMAT_VERSION}. Upgrade tfparity"
     )
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfparity.data.pixels import LUMA, ROUNDING, Shape
+from tfparity.data.pixels import ROUNDING, Shape
 from tfparity.data.schema import ImageSchema, Schema, TableSchema
 from tfparity.data.sheet import PADDING
-from tfparity.data.spellings import WHOLE_NUMBER, other_spellings
+from tfparity.data.spellings import RESPACINGS, WHOLE_NUMBER, other_spellings
+from tfparity.data.tones import BYTE, LUMA
 
 EDGES = "^[{0}]+|[{0}]+$".format("".join(rf"\x{{{ord(c):x}}}" for c in PADDING))
 
@@ -31,7 +32,7 @@ def archive_of(model: keras.Model, schema: Schema) -> Any:
     if isinstance(schema, ImageSchema):
         for name, dtype in [("serve", tf.uint8), ("serve_floats", tf.float32)]:
             spec = tf.TensorSpec([None] * 4, dtype, "images")
-            add(name, lambda images: fitted(images, schema.shape), spec)
+            add(name, lambda images: fitted(images, schema.shape, schema.tones.ground), spec)
     else:
         dtypes = {column.key: tf.float32 for column in schema.numbers}
         dtypes |= {column.key: tf.string for column in schema.categories}
@@ -40,7 +41,7 @@ def archive_of(model: keras.Model, schema: Schema) -> Any:
     return archive
 
 
-def fitted(images: tf.Tensor, shape: Shape) -> tf.Tensor:
+def fitted(images: tf.Tensor, shape: Shape, ground: int = BYTE) -> tf.Tensor:
     """`data.pixels.fitted` for a batch, and then the scaling to 0 to 1."""
     white = 255.0 if images.dtype == tf.uint8 else 1.0
     pixels, channels = tf.cast(images, tf.float32), tf.shape(images)[3]
@@ -49,11 +50,11 @@ def fitted(images: tf.Tensor, shape: Shape) -> tf.Tensor:
         in_range = tf.reduce_all((pixels >= 0) & (pixels <= 1))
         tf.debugging.Assert(in_range, ["float pixels must lie between 0 and 1"])
 
-    def on_white() -> tf.Tensor:
+    def on_ground() -> tf.Tensor:
         opacity = pixels[..., -1:] / white
-        return pixels[..., :-1] * opacity + white * (1 - opacity)
+        return pixels[..., :-1] * opacity + white * ground / BYTE * (1 - opacity)
 
-    opaque = tf.cond(channels % 2 == 0, on_white, lambda: pixels)
+    opaque = tf.cond(channels % 2 == 0, on_ground, lambda: pixels)
     result = resized = tf.image.resize(opaque, shape[:2], antialias=True)
     if shape[2] == 1:
         result = tf.cond(
@@ -68,7 +69,10 @@ def respelt(columns: Mapping[str, tf.Tensor], schema: TableSchema) -> dict[str, 
     """`data.spellings.look_up`: each category in the vocabulary's spelling, or ""."""
     result = dict(columns)
     for column in schema.categories:
-        cleaned = tf.strings.regex_replace(columns[column.key], EDGES, "")
+        cells = columns[column.key]
+        for pattern, replacement in RESPACINGS.items() if schema.plain_spaces else []:
+            cells = tf.strings.regex_replace(cells, pattern, replacement)
+        cleaned = tf.strings.regex_replace(cells, EDGES, "")
         folded = tf.strings.regex_replace(tf.strings.lower(cleaned, "utf-8"), WHOLE_NUMBER, r"\1")
         exact = translated(cleaned, {entry: entry for entry in column.vocabulary})
         other = translated(folded, other_spellings(column.vocabulary))
