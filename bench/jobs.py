@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import keras
 import tensorflow as tf
 
 from bench import outsiders
@@ -11,7 +10,6 @@ from tfparity.data.examples import scaled
 from tfparity.data.loading import comparison_data
 from tfparity.pairs.catalogue import PAIRS
 from tfparity.pairs.keras_side import KerasSide
-from tfparity.training.patches import layers_of
 from tfparity.training.process import KERNEL_SETTINGS
 
 
@@ -23,7 +21,7 @@ def make_job(name, batch_size, device):
     job = Job(name, batch_size, device, *rows, KERNEL_SETTINGS, arguments=data.arguments)
     with tf.device("/CPU:0"):
         model = PAIRS[name].tf2(**data.arguments) if name in PAIRS else outsiders.build(name)
-        job.convolutional = bool(layers_of(model, keras.layers.Conv2D))
+        job.convolutional = any(weight.ndim == 4 for weight in model.weights)
         if name in PAIRS:
             state = KerasSide(model).state()
             job.weights = {key: state[key] for key in state if "/" in key and "Adam" not in key}

@@ -1,11 +1,14 @@
 """The plain eager loop that the trainer must equal."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import tensorflow as tf
 from tfparity.reference.loop import batches, run_epoch
 
 from tfparity import Trainer
+from tfparity.training import forms, program
 
 ROWS, BATCH = 43, 16  # two whole batches and a short one
 
@@ -40,8 +43,26 @@ def assert_same_weights(model, expected):
         )
 
 
-def assert_trains_like_plain_loop(build, x, y, *weights):
-    """Returns the program that ran the whole batches."""
+def only(*names):
+    """The trainer has no other candidates than these."""
+
+    def named(*arguments):
+        return [each for each in forms.candidates(*arguments) if not names or each.name in names]
+
+    return mock.patch.object(program, "candidates", named)
+
+
+def first_program(trainer, kind="train"):
+    return next(iter(trainer._steps[kind].programs.values()))
+
+
+def op_types(program):
+    step = program.race.best.form.step
+    return [op.type for op in [*step.ops, *step.inner_ops]]
+
+
+def assert_trains_like_plain_loop(build, x, y, *weights, form=None):
+    """Returns the program that ran the whole batches. It must have taken any given `form`."""
     order = np.random.default_rng(1).permutation(len(y))
     plain, model = seeded(build), seeded(build)
     before = [weight.numpy() for weight in model.trainable_weights]
@@ -50,8 +71,10 @@ def assert_trains_like_plain_loop(build, x, y, *weights):
         plain.train_step((batch[0], *batch[1]))
 
     expected = run_epoch(plain, step, batches(x, (y, *weights), order, BATCH))
-    trainer = Trainer(model)
-    logs = trainer.train((x, y, *weights), order, BATCH)
+    trainer = Trainer(model, repeatable=True)
+    with only(form) if form and form != "plain" else only():
+        logs = trainer.train((x, y, *weights), order, BATCH)
+    assert form in (None, first_program(trainer).race.name)
 
     assert_same_weights(model, plain)
     assert any((a != b.numpy()).any() for a, b in zip(before, model.trainable_weights, strict=True))
@@ -62,4 +85,4 @@ def assert_trains_like_plain_loop(build, x, y, *weights):
     plain.reset_metrics()
     expected = plain.test_step(tf.nest.map_structure(tf.constant, (x, y, *weights)))
     np.testing.assert_allclose(scores["accuracy"], expected["accuracy"], rtol=1e-5)
-    return next(iter(trainer._programs.values()))
+    return first_program(trainer)

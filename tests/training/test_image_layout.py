@@ -1,13 +1,13 @@
 """Interleaved images and cache-sized shards leave the weights as the plain loop leaves them."""
 
 import keras
-import numpy as np
 import pytest
-import tensorflow as tf
 from keras import layers
 
 from tests.training.plain import assert_trains_like_plain_loop, compiled, images, stack
-from tfparity.training import lanes, process, shard_sizes
+from tfparity._internals import onednn
+from tfparity.training import process
+from tfparity.training.cpu import convolutions, lanes, shard_sizes
 
 
 @pytest.fixture(autouse=True)
@@ -18,16 +18,16 @@ def _two_cores(monkeypatch):
 
 @pytest.fixture
 def at_any_speed(monkeypatch):
-    """The probe still runs, in the middle of the trace, but only an error can fail it."""
-    monkeypatch.setattr(lanes, "MOST_SLOWDOWN", np.inf)
-    monkeypatch.setattr(lanes, "wide_dilation_is_fast", lanes.wide_dilation_is_fast.__wrapped__)
-    if not lanes.wide_dilation_is_fast():
+    """Without AVX-512, oneDNN's kernels for a wide dilation are slow, but right."""
+    if not onednn.has_kernel("Conv2D"):
         pytest.skip("without oneDNN, a dilated convolution has no gradient")
+    monkeypatch.setattr(lanes, "wide_dilation_is_fast", lambda: True)
+    monkeypatch.setattr(convolutions, "has_usual_layout", lambda _: True)
 
 
 def lane_counts(program):
-    ops = program.step.graph.get_operations()
-    return {op.get_attr("dilations")[2] for op in ops if op.type == "Conv2D"}
+    ops = program.race.best.form.step.ops
+    return {op.get_attr("dilations")[2] for op in ops if op.type.endswith("Conv2D")}
 
 
 def branches():
@@ -64,29 +64,17 @@ INTERLEAVED = {
 @pytest.mark.parametrize("name", INTERLEAVED)
 def test_interleaved_images(name):
     x, y = images()
-    program = assert_trains_like_plain_loop(INTERLEAVED[name], x[:, :, :9], y)
-    assert program.tuned
+    program = assert_trains_like_plain_loop(INTERLEAVED[name], x[:, :, :9], y, form="towers")
     assert lane_counts(program) == {8}
 
 
 @pytest.mark.usefixtures("at_any_speed")
 @pytest.mark.parametrize("unsuited", [{"strides": (1, 2)}, {"padding": "same"}])
 def test_one_unsuited_convolution_keeps_the_usual_layout(unsuited):
-    model = stack(layers.Conv2D(16, 2), layers.Conv2D(16, 2, **unsuited))
-    assert lanes.suit_lanes(model.layers[:1])
-    assert not lanes.suit_lanes(model.layers[:2])
+    def build():
+        return stack(layers.Conv2D(16, 2), layers.Conv2D(16, 2, **unsuited))
 
-
-def test_the_probe_refuses_a_slow_kernel_and_a_missing_one(monkeypatch):
-    probe = lanes.wide_dilation_is_fast.__wrapped__
-    monkeypatch.setattr(lanes, "_seconds", lambda layout: layout.count)
-    assert not probe()
-
-    def missing(_):
-        raise tf.errors.InvalidArgumentError(None, None, "no dilation")
-
-    monkeypatch.setattr(lanes, "_seconds", missing)
-    assert not probe()
+    assert lane_counts(assert_trains_like_plain_loop(build, *images(), form="towers")) == {1}
 
 
 @pytest.mark.parametrize(
@@ -95,15 +83,13 @@ def test_the_probe_refuses_a_slow_kernel_and_a_missing_one(monkeypatch):
         ((15, 26, 26, 32), 1, [15]),
         ((33, 26, 26, 32), 1, [16, 17]),
         ((128, 26, 26, 32), 1, [32] * 4),
-        ((128, 26, 26, 32), 2**17, [64] * 2),
+        ((128, 26, 26, 32), 2**18, [64] * 2),
         ((32, 224, 224, 64), 1, [8] * 4),
         ((4096, 26, 26, 32), 1, [256] * 16),
     ],
 )
 def test_shard_sizes(map_shape, filters, expected):
-    convolution = layers.Conv2D(filters, 1)
-    convolution.build((None, 1, 1, 1))
-    assert shard_sizes.shard_sizes(map_shape, [convolution]) == expected
+    assert shard_sizes.shard_sizes(map_shape, filters, 2) == expected
 
 
 def test_many_uneven_shards(monkeypatch):
@@ -115,5 +101,5 @@ def test_many_uneven_shards(monkeypatch):
     def build():
         return stack(layers.Conv2D(4, 3), layers.BatchNormalization(), layers.MaxPooling2D(2))
 
-    ops = assert_trains_like_plain_loop(build, *images()).step.graph.get_operations()
-    assert [op.inputs[0].shape[0] for op in ops if op.type == "Conv2D"] == [2, 2, 3, 3, 3, 3]
+    ops = assert_trains_like_plain_loop(build, *images(), form="towers").race.best.form.step.ops
+    assert [op.inputs[0].shape[0] for op in ops if op.type.endswith("Conv2D")] == [2, 2, 3, 3, 3, 3]

@@ -6,14 +6,22 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from tests.training.plain import ROWS, assert_trains_like_plain_loop, compiled, images, stack
+from tests.training.plain import (
+    ROWS,
+    assert_trains_like_plain_loop,
+    compiled,
+    images,
+    op_types,
+    stack,
+)
 from tfparity import Trainer, compat
-from tfparity.training import feed, process, trainer
+from tfparity._internals import onednn
+from tfparity.training import feed, process
+from tfparity.training.cpu import products
 
 
 @pytest.fixture(autouse=True)
-def _tuned_as_for_a_long_job(monkeypatch):
-    monkeypatch.setattr(trainer, "FEWEST_COMPILED_TEST_STEPS", 1)
+def _two_shards(monkeypatch):
     monkeypatch.setattr(process, "shard_limit", lambda: 2)
 
 
@@ -30,7 +38,7 @@ def test_dense_model_with_dropout_penalties_constraints_and_sample_weights(devic
         return stack(hidden, layers.Dropout(0.3, seed=1), optimizer=adam)
 
     weights = np.linspace(0, 2, ROWS, dtype="float32")
-    assert assert_trains_like_plain_loop(build, *images(), weights).xla
+    assert_trains_like_plain_loop(build, *images(), weights, form="compiled")
 
 
 CONVOLUTIONAL = {
@@ -71,9 +79,28 @@ CONVOLUTIONAL = {
 
 @pytest.mark.parametrize("name", CONVOLUTIONAL)
 def test_convolutional_model(name):
-    program = assert_trains_like_plain_loop(CONVOLUTIONAL[name], *images())
-    assert program.tuned
-    assert not program.xla
+    program = assert_trains_like_plain_loop(CONVOLUTIONAL[name], *images(), form="towers")
+    assert "SplitV" in op_types(program)
+    assert "FusedBatchNormGradV3" not in op_types(program)
+
+
+@pytest.mark.parametrize("form", ["fused", "compiled"])
+def test_convolutional_model_in_other_forms(form):
+    program = assert_trains_like_plain_loop(CONVOLUTIONAL["stock batch norm"], *images(), form=form)
+    moves = form == "fused" and not onednn.is_on() and onednn.has_kernel("Conv2D")
+    assert ("_MklNativeConv2DBackpropFilter" in op_types(program)) == moves
+
+
+def test_batch_norm_before_the_convolution():
+    def build():
+        inputs = keras.Input((12, 12, 2))
+        x = layers.Concatenate()([inputs, layers.Conv2D(2, 3, padding="same")(inputs)])
+        x = layers.Conv2D(2, 3)(layers.ReLU()(layers.BatchNormalization()(x)))
+        return compiled(keras.Model(inputs, layers.Dense(3)(layers.Flatten()(x))))
+
+    assert "RsqrtGrad" not in op_types(
+        assert_trains_like_plain_loop(build, *images(), form="towers")
+    )
 
 
 @pytest.mark.parametrize("gamma", [[1.0, -1.0, 0.0], [0.0, 0.0, 0.0]])
@@ -85,7 +112,7 @@ def test_pooling_behind_batch_norm_with_ties_and_any_sign_of_gamma(gamma):
         return model
 
     x, y = images()
-    assert assert_trains_like_plain_loop(build, (x > 1).astype("float32"), y).tuned
+    assert_trains_like_plain_loop(build, (x > 1).astype("float32"), y, form="towers")
 
 
 def test_wide_and_narrow_dense_layers():
@@ -93,7 +120,7 @@ def test_wide_and_narrow_dense_layers():
         middle = [layers.Dense(20, "tanh"), layers.Dense(16, use_bias=False), layers.Dense(1)]
         return stack(layers.Flatten(), *middle)
 
-    assert assert_trains_like_plain_loop(build, *images()).xla
+    assert_trains_like_plain_loop(build, *images(), form="compiled")
 
 
 def test_branches_that_share_a_convolution():
@@ -112,7 +139,7 @@ def test_batch_norm_of_values_far_from_zero():
     x, y = images()
     channel_sum = layers.Conv2D(2, 1, kernel_initializer="ones")
     model = stack(channel_sum, layers.BatchNormalization(momentum=0.0))
-    Trainer(model).train((x + 500, y), np.arange(32), 32)
+    Trainer(model, repeatable=True).train((x + 500, y), np.arange(32), 32)
     exact = (x[:32].astype("float64") + 500).sum(-1).var()
     np.testing.assert_allclose(model.layers[1].moving_variance.numpy(), exact, rtol=1e-4)
 
@@ -147,7 +174,7 @@ def test_custom_step_with_a_gradient_penalty():
         model(tf.zeros([1, 12, 12, 2]))
         return compiled(model)
 
-    assert not assert_trains_like_plain_loop(build, *images()).tuned
+    assert_trains_like_plain_loop(build, *images())
 
 
 def test_second_derivatives_through_batch_norm():
@@ -168,23 +195,61 @@ def test_second_derivatives_through_batch_norm():
         model = Flat([*front, layers.Flatten(), layers.Dense(3)])
         return compiled(model, keras.optimizers.SGD(0.01))
 
-    assert not assert_trains_like_plain_loop(build, *images()).tuned
+    assert_trains_like_plain_loop(build, *images())
 
 
 def test_noise_that_xla_would_draw_differently():
     def build():
         return stack(layers.GaussianNoise(1.0, seed=1))
 
-    assert not assert_trains_like_plain_loop(build, *images()).xla
+    assert assert_trains_like_plain_loop(build, *images()).race.name != "compiled"
 
 
-def test_sparse_gradients_and_a_recurrent_layer():
+def test_an_op_that_xla_computes_otherwise_is_kept_from_it():
     def build():
-        front = [layers.Embedding(9, 4), layers.GRU(4)]
-        return stack(*front, shape=(5,), optimizer=keras.optimizers.Adagrad(0.1))
+        signed = layers.Lambda(lambda x: x * tf.linalg.svd(tf.stop_gradient(x))[1], (4, 4))
+        return stack(layers.Dense(4), signed, shape=(4, 2))
 
-    ids = np.random.default_rng(0).integers(0, 9, (ROWS, 5))
-    assert not assert_trains_like_plain_loop(build, ids, images()[1]).xla
+    x, y = images()
+    assert assert_trains_like_plain_loop(build, x[:, 0, :4], y).race.name != "compiled"
+
+
+def test_a_tensor_that_is_first_read_off_the_tape_keeps_its_gradient():
+    class Peeking(Saliency):
+        def train_step(self, data):
+            x, y = data
+            with tf.GradientTape() as tape:
+                features = self.conv(x)
+                with tape.stop_recording():
+                    size = tf.reduce_mean(features)
+                logits = self.rest(features)
+                loss = self.compute_loss(x, y, logits) + tf.reduce_mean(features) / size
+            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
+            return self.compute_metrics(x, y, logits)
+
+    def build():
+        model = Peeking()
+        model(tf.zeros([1, 12, 12, 2]))
+        return compiled(model)
+
+    assert_trains_like_plain_loop(build, *images(), form="towers")
+
+
+def test_a_step_under_tf_function_is_opened():
+    class Decorated(keras.Sequential):
+        @tf.function
+        def train_step(self, data):
+            return super().train_step(data)
+
+    def build():
+        return compiled(Decorated([keras.Input((12, 12, 2)), layers.Flatten(), layers.Dense(3)]))
+
+    assert_trains_like_plain_loop(build, *images(), form="compiled")
+
+
+def test_a_wrong_form_is_found_out_before_it_runs(monkeypatch):
+    monkeypatch.setattr(products, "_wide_way_round", lambda x, dy: tf.transpose(x) @ dy * 1.01)
+    assert assert_trains_like_plain_loop(stack, *images()).race.name != "compiled"
 
 
 class Words(keras.Model):
@@ -224,7 +289,7 @@ def test_columns_of_mixed_types_and_shapes_reach_their_inputs():
 
     weights = np.linspace(0, 2, ROWS, dtype="float32")
     program = assert_trains_like_plain_loop(build, columns, y, weights)
-    assert program.bundles.groups == [[0, 3, 8], [1, 7], [2, 5], [4], [6]]
+    assert program.race.best._bundles.groups == [[0, 3, 8], [1, 7], [2, 5], [4], [6]]
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -241,4 +306,4 @@ def test_strings(reads_text, streamed, monkeypatch):
         model(tf.nest.map_structure(tf.constant, inputs))
         return compiled(model)
 
-    assert assert_trains_like_plain_loop(build, inputs, y).xla != reads_text
+    assert (assert_trains_like_plain_loop(build, inputs, y).race.name == "compiled") != reads_text

@@ -17,7 +17,7 @@ from tfparity.training.trainer import Trainer
 class KerasSide(KerasState):
     def __init__(self, model: keras.Model) -> None:
         super().__init__(model)
-        self._trainer = Trainer(model, prepare=scale_bytes)
+        self._trainer = Trainer(model, prepare=scale_bytes, repeatable=True)
         self._feeds: dict[bool, tuple[Examples, Feed]] = {}
 
     def train(self, examples: Examples, order: Array, batch_size: int) -> Scores:

@@ -1,6 +1,7 @@
 """One global batch over the replicas of a `tf.distribute` strategy, with one device's result."""
 
 import os
+import re
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
@@ -9,9 +10,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfparity import compat
+from tfparity._internals.attributes import swapped
+from tfparity._internals.fitting import clipped
+from tfparity._internals.layers import sublayers
 from tfparity.errors import InputError
-from tfparity.training.dropout import portable_dropout
-from tfparity.training.patches import all_layers, replaced
+from tfparity.training.graphs.traced import Traced
+
+# Any noise but the raw bits that `compat.Dropout` draws.
+NOISE = re.compile("Random(?!GetKeyCounter|UniformFullIntV2)|TruncatedNormal|Multinomial")
 
 
 def default_strategy() -> tf.distribute.Strategy:
@@ -32,6 +39,12 @@ def is_chief() -> bool:
     jobs = cluster.cluster_spec().jobs
     first = ("chief" if "chief" in jobs else "worker", 0)
     return not jobs or (cluster.task_type, cluster.task_id) == first
+
+
+def has_strategy(model: keras.Model) -> bool:
+    return model.distribute_strategy is not tf.distribute.get_strategy() or bool(
+        tf.distribute.has_strategy()
+    )
 
 
 class Replicas:
@@ -68,15 +81,30 @@ class Replicas:
     def _patches(self) -> list[Any]:
         model = self.model
         return [
-            *portable_dropout(model, shared=self.shared),
             *(
-                replaced(layer, "synchronized", self.shared)
-                for layer in all_layers(model)
+                swapped(layer, "call", partial(self._dropout, layer))
+                for layer in sublayers(model, recursive=True)
+                if type(layer) in (keras.layers.Dropout, compat.Dropout)
+            ),
+            *(
+                swapped(layer, "synchronized", self.shared)
+                for layer in sublayers(model, recursive=True)
                 if isinstance(layer, keras.layers.BatchNormalization)
             ),
-            replaced(model, "compute_loss", partial(self._loss, model.compute_loss)),
-            replaced(model.optimizer, "apply", partial(self._apply, model.optimizer.apply)),
+            swapped(model, "compute_loss", partial(self._loss, model.compute_loss)),
+            swapped(model.optimizer, "apply", partial(self._apply, model.optimizer.apply)),
         ]
+
+    def _dropout(self, layer: keras.Layer, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """This replica's share of the whole batch's mask."""
+        # The stock layer draws its noise in the dtype of its input, and ours draws float32.
+        kind = compat.Dropout if inputs.dtype == tf.float32 else type(layer)
+        if self.shared:
+            return kind.call(layer, inputs, training=training)
+        first, *rest = layer.noise_shape or inputs.shape
+        # With its first size spelled out, a mask is not shared out.
+        with swapped(layer, "noise_shape", (first or inputs.shape[0], *rest)):
+            return kind.call(layer, inputs, training=training)
 
     def _count_once(self, step: Any, share: Any) -> None:
         counts = self.shared or _replica() == 0
@@ -91,8 +119,8 @@ class Replicas:
         self.loss_was_scaled = True
         start, stop = self.spans[_replica()]
         weight = (stop - start) * len(self.spans) / sum(b - a for a, b in self.spans)
-        weigh = tf.custom_gradient(lambda loss: (tf.identity(loss), lambda dy: dy * weight))
-        return weigh(compute_loss(*args, **kwargs))
+        loss = compute_loss(*args, **kwargs)
+        return tf.stop_gradient(loss) + (loss - tf.stop_gradient(loss)) * weight
 
     def _apply(self, apply: Any, grads: Any, trainable_variables: Any = None) -> None:
         """Keras clips each replica's gradients, then sums them; one device clips the sum."""
@@ -101,12 +129,20 @@ class Replicas:
             present = {index: grad for index, grad in enumerate(grads) if grad is not None}
             totals = tf.distribute.get_replica_context().all_reduce("SUM", list(present.values()))
             share = 1 / self.strategy.num_replicas_in_sync
-            clipped = dict(zip(present, optimizer._clip_gradients(totals), strict=True))
+            limited = dict(zip(present, clipped(optimizer, totals), strict=True))
             grads = [
-                tf.scalar_mul(share, clipped[index]) if index in clipped else None
+                tf.scalar_mul(share, limited[index]) if index in limited else None
                 for index in range(len(grads))
             ]
         apply(grads, trainable_variables)
+
+
+def refuse_other_noise(model: keras.Model, step: Traced) -> None:
+    if noise := sorted({op.type for op in [*step.ops, *step.inner_ops] if NOISE.search(op.type)}):
+        raise InputError(
+            f"{type(model).__name__} draws random numbers ({', '.join(noise)}) outside a plain "
+            "Dropout layer, and every replica would draw the same ones"
+        )
 
 
 def _replica() -> int:

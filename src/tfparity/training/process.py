@@ -4,6 +4,8 @@ import os
 
 import tensorflow as tf
 
+from tfparity._internals.functions import scoped_device_type
+
 # Measured on two cores. With many more, the kernels that are not sharded would hold a step up.
 MOST_CORES = 4
 VECTOR_WIDTH = 16  # floats; with fewer columns or channels, most of each instruction is idle
@@ -35,6 +37,16 @@ def tune_process(*, convolutional: bool) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(cores())
     for name, value in KERNEL_SETTINGS.items():
         os.environ.setdefault(name, value)
+
+
+def on_gpu() -> bool:
+    """Whether a step that is called here runs on a GPU."""
+    return bool(tf.config.list_logical_devices("GPU")) and scoped_device_type() != "CPU"
+
+
+def wait_for_device() -> None:
+    if on_gpu():
+        tf.test.experimental.sync_devices()
 
 
 def cores() -> int:

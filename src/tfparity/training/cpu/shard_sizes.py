@@ -2,8 +2,6 @@
 
 import math
 
-import keras
-
 from tfparity.training import process
 
 FEWEST_ROWS = 8
@@ -13,13 +11,12 @@ CACHED_VALUES = 2**19  # a feature map of about this size stays in the processor
 VALUES_PER_WEIGHT = 4
 
 
-def shard_sizes(map_shape: tuple[int, ...], convolutions: list[keras.Layer]) -> list[int]:
-    """One shard for each core, halved while that shrinks a large first feature map."""
+def shard_sizes(map_shape: tuple[int, ...], weights: int, workers: int) -> list[int]:
+    """One shard for each worker, halved while that shrinks a large first feature map."""
     rows, values = map_shape[0], math.prod(map_shape)
-    weights = sum(layer.count_params() for layer in convolutions if layer.built)
     fewest_values = max(CACHED_VALUES, VALUES_PER_WEIGHT * weights)
     most = min(MOST_SHARDS, rows // FEWEST_ROWS, values // fewest_values)
-    count = max(min(process.shard_limit(), rows // FEWEST_ROWS), 1)
+    count = max(min(workers, rows // FEWEST_ROWS), 1)
     while 2 * count <= most and process.has_few_cores():
         count *= 2
     return [(rows + index) // count for index in range(count)]

@@ -1,0 +1,1 @@
+"""Rewrites of a traced step that pay on a CPU."""

@@ -1,0 +1,52 @@
+"""Random jobs end with the weights and the history that `fit` gives, in each form of the step.
+
+`TFPARITY_JOBS=500 pytest -m slow tests/training/test_like_fit.py` runs more of them.
+"""
+
+import os
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from tests.training.random_jobs import make_job
+from tfparity import Trainer
+from tfparity.training import forms, program
+
+QUICK_JOBS = 4
+SEEDS = [
+    pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK_JOBS))
+    for seed in range(int(os.environ.get("TFPARITY_JOBS", "40")))
+]
+
+
+def in_turn(seed):
+    """Each job begins with another of its candidates, however short it is."""
+
+    def rotated(*arguments):
+        found = forms.candidates(*arguments)
+        return found[seed % 2 :] + found[: seed % 2]
+
+    return mock.patch.multiple(program, candidates=rotated, FEWEST_STEPS_WITHOUT_CLOCK=1)
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_job(seed, record_property):
+    theirs, ours = make_job(seed), make_job(seed)
+    expected = theirs.model.fit(**theirs.arguments)
+    trainer = Trainer(ours.model, repeatable=seed % 5 > 0)
+    with in_turn(seed):
+        history = trainer.fit(**ours.arguments)
+    record_property("forms", [each.race.name for each in trainer._steps["train"].programs.values()])
+
+    assert (history.epoch, history.keys()) == (expected.epoch, expected.history.keys())
+    for name, values in expected.history.items():
+        np.testing.assert_allclose(history[name], values, rtol=1e-4, atol=1e-6, err_msg=name)
+    state, expected_state = (
+        [*j.model.variables, *j.model.optimizer.variables] for j in (ours, theirs)
+    )
+    for found, wanted in zip(state, expected_state, strict=True):
+        np.testing.assert_allclose(
+            found.numpy(), wanted.numpy(), rtol=1e-4, atol=1e-5, equal_nan=False, err_msg=found.path
+        )
