@@ -31,7 +31,9 @@ class PortRunner:
         def step(tensors: list[Any]) -> Any:
             return signature.call(self.model, tensors, training=training)
 
-        key = (training, *((x.shape[1:], x.dtype.kind) for x in examples))
+        key: tuple[Any, ...] = (training, *((x.shape[1:], x.dtype.kind) for x in examples))
+        if key in self._traces and not self._traces[key].any_rows:
+            key = (*key, len(examples[0]))
         if key not in self._traces:
             self._traces[key] = Trace(self.code, step, examples, "calling the port")
         return self._traces[key]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 type Stage = Literal["weights", "forward", "loss", "gradients", "update", "state"]
 STAGES: tuple[Stage, ...] = get_args(Stage.__value__)
@@ -10,6 +10,14 @@ STAGES: tuple[Stage, ...] = get_args(Stage.__value__)
 
 class Mismatch:
     """Evidence that the two sides differ. `diagnosis` has an explanation for each kind."""
+
+
+class Compared(NamedTuple):
+    """One trial."""
+
+    passes: bool
+    sharp: bool  # whether the sides are close, and not merely as far apart as their noise
+    mismatch: Mismatch | None
 
 
 @dataclass

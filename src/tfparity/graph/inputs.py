@@ -19,6 +19,7 @@ MOVES = COPIES | RESHAPES | ops(
     " TensorArrayScatterV3 TensorArrayReadV3"
 )  # fmt: skip
 LENGTH_READERS = ops("Less LessEqual Greater GreaterEqual Max ReverseSequence Minimum")
+MASKING = 1e4  # the least by which attention lowers the score of a step that it leaves out
 BYTE = 256  # the limit of an integer image
 
 
@@ -31,6 +32,7 @@ class InputSpec:
     shape: list[int | None] | None
     kind: str  # values, ids, lengths, mask, text, classes, one-hot, binary or weights
     limit: int = 2  # ids and classes lie below it
+    bounded: bool = True  # whether the graph says so, or the limit is only our choice
 
 
 def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -71,6 +73,20 @@ def _id_limit(runner: GraphRunner, readers: list[tuple[Node, int]]) -> int | Non
     return min(limits, default=None)
 
 
+def _acts_as_mask(runner: GraphRunner, readers: list[tuple[Node, int]]) -> bool:
+    """Whether it is a factor on a huge number, which is how attention leaves out steps."""
+    flow = runner.flow
+
+    def onward(node: Node) -> list[Node]:
+        return [child for child in flow.children(node) if child.op in MOVES or child.op == "Mul"]
+
+    products = flow.walk([node.name for node, _ in readers if node.op == "Mul"], onward)
+    factors = (flow.scalar(t) for node in products if node.op == "Mul" for t in node.inputs)
+    return any(factor and abs(factor) >= MASKING for factor in factors) and not any(
+        node.op in PRODUCTS for node, _ in readers
+    )
+
+
 def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
     flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
     readers = readers_of(runner, tensor)
@@ -87,10 +103,11 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
         source.kind, source.shape = "lengths", shape or [None]
     elif whole and limit:
         source.kind, source.limit = "ids", limit
-    elif dtype.is_bool or re.search(r"(?i)mask", tensor):
+    elif dtype.is_bool or re.search(r"(?i)mask", tensor) or _acts_as_mask(runner, readers):
         source.kind = "mask"
     elif dtype.is_integer:
         source.kind, source.limit = "ids", BYTE if len(shape or ()) > 2 else 10
+        source.bounded = False
     if source.shape is None:
         for node, index in readers:  # a product with a matrix fixes the width
             if node.op in PRODUCTS and index == 0 and (kernel := runner.shape(node.inputs[1])):

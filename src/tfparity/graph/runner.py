@@ -15,6 +15,7 @@ from tfparity.graph.channels import put_channels_last
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
 from tfparity.graph.noise import Noise, share_noise
 from tfparity.graph.original import Original
+from tfparity.graph.taps import Taps
 
 type State = dict[str, Array]
 WRITES = re.compile(r"(Resource)?(Assign|Scatter(?!Nd$)|Apply|SparseApply)\w*")
@@ -44,11 +45,15 @@ class GraphRunner:
     def _open(self, graph_def: Any) -> None:
         model = self.model
         self.graph_def, self.flow = graph_def, Flow(graph_def)
-        self.noise = Noise()
+        self.noise, self.taps = Noise(), Taps()
+        self.taps.mark(self.flow)
         runnable = tf.compat.v1.GraphDef()
         runnable.CopyFrom(graph_def)
         put_channels_last(runnable)
-        self._callbacks = share_noise(runnable, self.noise)
+        self._callbacks = (
+            share_noise(runnable, self.noise),
+            self.taps.add_to_graph(runnable, self.flow),
+        )
         self.graph = tf.Graph()
         try:
             with self.graph.as_default():

@@ -15,8 +15,10 @@ import tensorflow as tf
 from tfparity._internals.layers import cpu_kernels, on_each_gradient
 from tfparity._internals.ops import on_each_op
 from tfparity.errors import InputError
+from tfparity.graph.editing import editors
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.graph.noise import RANDOM, Noise
+from tfparity.graph.taps import Taps, without_taps
 from tfparity.ports.port import Port, calling_line, users_code
 
 
@@ -57,7 +59,7 @@ class Trace:
                     self._trace(examples, any_rows=False)
             except InputError:
                 raise first from first.__cause__
-        self.flow = Flow(self._graph.as_graph_def())
+        self.flow = Flow(_plain_graph(self._graph))
         self.outputs = list(self.returned)  # what is compared
 
     def before_heads(self, indices: Iterable[int]) -> Self:
@@ -69,7 +71,7 @@ class Trace:
         return shortened
 
     def _trace(self, examples: list[Array], *, any_rows: bool) -> None:
-        self.any_rows = any_rows
+        self.any_rows, self.taps = any_rows, Taps()
         specs = [
             tf.TensorSpec((None, *x.shape[1:]) if any_rows else x.shape, _dtype(x))
             for x in examples
@@ -162,7 +164,11 @@ class Trace:
         outer = graph
         while outer is not None and outer is not self._graph:
             outer = getattr(outer, "outer_graph", None) if outer.building_function else None
-        if op not in RANDOM or outer is None or graph.name == "scratch_graph":
+        if outer is None or graph.name == "scratch_graph":
+            return None
+        if op not in RANDOM:
+            if op_name and "gradient_tape" not in op_name and "_grad" not in graph.name:
+                self.taps.add_to_trace(op, op_name, inputs)
             return None
         self.draws.add(RANDOM[op])
         site, (original,) = f"{graph.name}/{op_name}", outputs
@@ -216,6 +222,17 @@ class Trace:
         with users_code(self._doing):
             tensors = [tf.constant(array) for array in arrays]
             return Result(*self._function(tensors, tf.constant(gradient_scale, tf.float32)))
+
+
+def _plain_graph(graph: Any) -> Any:
+    """Without our taps, and with the tensors that it captured as constants."""
+    graph_def = without_taps(graph.as_graph_def())
+    nodes, editor = {node.name: node for node in graph_def.node}, next(editors(graph_def))
+    for value, inner in graph.captures:
+        if value.dtype not in (tf.resource, tf.variant) and inner.op.type == "Placeholder":
+            constant = tf.compat.v1.AttrValue(tensor=tf.make_tensor_proto(value.numpy()))
+            editor.replace(nodes[inner.op.name], "Const", [], dtype=value.dtype, value=constant)
+    return graph_def
 
 
 def _call(step: Callable[[list[Any]], Any], arrays: list[Any]) -> Any:

@@ -36,7 +36,9 @@ def check(tf1_model: Any, port: Any, **options: Any) -> Report:
     `port` is a Keras model, a function that returns one, or "file.py:function". For `options`
     see `tfparity.checking.options.Options`. Raises `InputError` if no comparison can be made.
     """
-    with compared(read_model(tf1_model), port, Options(**options)) as (report, _, _):
+    settings = Options(**options)
+    model = read_model(tf1_model, settings.objects, settings.old_model)
+    with compared(model, port, settings) as (report, _, _):
         return report
 
 
@@ -58,6 +60,7 @@ def compared(
         raise InputError(
             "this checkpoint has no graph (.meta file), so it cannot be checked. "
             "`inspect` lists its variables, and `convert --map` converts them"
+            + "".join(f". {note}" for note in model.notes)
         )
     for name in ("batch_size", "steps"):
         if (value := getattr(options, name)) is not None and value < 1:

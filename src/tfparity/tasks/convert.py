@@ -30,7 +30,7 @@ def convert(
     """
     destination, settings = Destination(Path(out), overwrite), Options(**options)
     destination.require_free()
-    model = read_model(tf1_model)
+    model = read_model(tf1_model, settings.objects, settings.old_model)
     if settings.ema is None and shadows(model.values):
         raise InputError(
             "the TF1 model has moving averages of its weights. Pass --ema to take them, as for "

@@ -3,12 +3,18 @@
 from copy import replace
 from dataclasses import dataclass
 
-from tfparity.checking.ledger.bounds import unseen_cell_clips
+from tfparity.checking.ledger.audit import audit
+from tfparity.checking.ledger.benches import inference_bench
 from tfparity.checking.ledger.epsilons import unseen_epsilons
 from tfparity.checking.ledger.memory import writes_in_inference
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.inference import Outcome, compare_at_another_size, compare_outputs
+from tfparity.checking.trials.inference import (
+    Outcome,
+    OutputsDiffer,
+    compare_at_another_size,
+    compare_outputs,
+)
 from tfparity.checking.trials.masks import share_masks_of_call
 from tfparity.checking.verdict import Mismatch, Verdict
 from tfparity.graph.inference_form import InferenceForm
@@ -35,13 +41,17 @@ def check_forward(rig: Rig, verdict: Verdict) -> bool:
     verdict.mismatches += filter(None, [outcome.failure, unpaired])
     if outcome.failure:
         return False
-    verdict.mismatches += [*outcome.crashes[:1], *unseen_epsilons(rig), *unseen_cell_clips(rig)]
+    verdict.mismatches += unseen_epsilons(rig)
     verdict.mismatches += [] if verdict.mismatches else mask_findings or writes_in_inference(rig)
     if not verdict.mismatches:
         tally.withhold_if_blurred()
         for tensor in outcome.unresponsive:
             reason = f"{tensor} is the same for every input tried: pass real ones with --data"
             verdict.skip(["forward"], reason, owed=True)
+    if not verdict.mismatches and "forward" in verdict.checked:
+        audit(inference_bench(rig), verdict)
+        if any(isinstance(mismatch, OutputsDiffer) for mismatch in verdict.mismatches):
+            return False
     return not unpaired and "forward" in verdict.checked
 
 

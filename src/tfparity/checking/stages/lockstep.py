@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfparity.checking.ledger.specials import port_fails, special_labels
+from tfparity.checking.ledger.specials import port_fails
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.port_runner import keep
 from tfparity.checking.rig import Rig
@@ -118,9 +118,6 @@ def _runs(optimizers: Optimizers) -> Iterator[Run]:
     count = rig.options.steps or (1 if rig.old.large else 3)
     batches = [(rig.batch(len(steps) + i, "uniform"), 1.0) for i in range(count)]
     yield Run(SAVED, optimizers.resume(rig.old.state), batches)
-
-    if batches := [(batch, 1.0) for batch in special_labels(rig)]:
-        yield Run(FRESH, optimizers.start_fresh(changed), batches)
 
     schedule, batches = optimizers.schedule, [(rig.batch(i), 1.0) for i in range(2)]
     if (change := schedule.steepest_change) is not None:

@@ -3,23 +3,18 @@
 from collections.abc import Iterator
 from copy import replace
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 
-from tfparity.checking.ledger.bounds import trials_at_bounds
-from tfparity.checking.ledger.specials import port_fails, special_inputs
-from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.batches import OTHER_SIZES, STYLES, Batch
 from tfparity.checking.trials.outputs import Outputs
 from tfparity.checking.trials.states import jitter
-from tfparity.checking.verdict import Mismatch
+from tfparity.checking.verdict import Compared, Mismatch
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array
 from tfparity.graph.runner import State, TooSlowError
 from tfparity.measure import ATTEMPTS, NUDGE, ROUNDING, Measure, compare, finite, noise_floor
-from tfparity.ports.port import PortError
 
 GLARING = 1000  # times the limit: no other batch will show the fault better
 
@@ -36,7 +31,6 @@ class OutputsDiffer(Mismatch):
 class Outcome:
     measures: list[list[Measure]] = field(default_factory=list)  # by batch, then by output
     failure: OutputsDiffer | None = None  # the batch that shows a fault most clearly
-    crashes: list[Finding] = field(default_factory=list)  # of the port, on special batches
     unresponsive: list[str] = field(default_factory=list)  # outputs that no input moved
     sizes: str = ""  # what was covered, where the graph leaves a size open
 
@@ -52,20 +46,9 @@ def trials(rig: Rig) -> Iterator[tuple[Batch, State]]:
 
 
 def compare_outputs(rig: Rig) -> Outcome:
-    judge, outcome = _Judge(rig), Outcome()
-    at_bounds = trials_at_bounds(rig, rig.batch(0), rig.revealing_state)
-    specials = ((batch, rig.revealing_state) for batch in special_inputs(rig))
-    for batch, state in chain(trials(rig), at_bounds, specials):
-        if batch.special and outcome.failure:
-            break
-        try:
-            measures = judge.measure(batch, state)
-        except InputError as error:
-            if not batch.special or isinstance(error, TooSlowError):
-                raise
-            if isinstance(error, PortError):
-                outcome.crashes.append(port_fails("forward", batch, error))
-            continue
+    judge, outcome = Judge(rig), Outcome()
+    for batch, state in trials(rig):
+        measures = judge.measure(batch, state)
         if measures is None:
             continue
         if not _pass(measures) and outcome.failure is None:
@@ -104,9 +87,9 @@ def _pass(measures: list[Measure]) -> bool:
     return all(measure.passes for measure in measures)
 
 
-class _Judge:
+class Judge:
     def __init__(self, rig: Rig) -> None:
-        self.rig, self.outputs = rig, Outputs(rig, rig.trace)
+        self.rig, self.trace, self.outputs = rig, rig.trace, Outputs(rig, rig.trace)
         self._inputs: set[bytes] = set()
         self._rows: dict[str, set[bytes]] = {tensor: set() for tensor in rig.setup.outputs}
 
@@ -134,10 +117,29 @@ class _Judge:
                 measure.floor = noise_floor(tf1[i], tf1_moved[i], port[i], port_moved[i])
         return measures
 
-    def retry_nearby(self, batch: Batch, state: State) -> list[Measure] | None:
+    def compare(self, batch: Batch, state: State, step: int | None = None) -> Compared | None:
+        """For a trial that was aimed at a jump, which a nudge of the usual size would undo."""
+        measures = self.measure(batch, state)
+        if measures is None:
+            return None
+        if not _pass(measures):
+            measures = self.retry_nearby(batch, state, NUDGE / 100) or measures
+        worst = max(measures, key=lambda measure: measure.excess)
+        mismatch = None if worst.passes else OutputsDiffer(self.rig, batch, state, worst)
+        return Compared(worst.passes, all(m.is_sharp("forward") for m in measures), mismatch)
+
+    def run_port(self, batch: Batch, state: State) -> object:
+        return self.rig.run_port(self.trace, batch, state)
+
+    def resized(self, rig: Rig) -> Judge:
+        return Judge(rig)
+
+    def retry_nearby(
+        self, batch: Batch, state: State, nudge: float = NUDGE
+    ) -> list[Measure] | None:
         """Measures that pass at a state nearby: the batch had met a jump, such as a tie."""
         for attempt in range(1, ATTEMPTS):
-            measures = self.measure(batch, jitter(state, self.rig.setup.links, NUDGE, attempt))
+            measures = self.measure(batch, jitter(state, self.rig.setup.links, nudge, attempt))
             if measures and _pass(measures):
                 return measures
         return None

@@ -1,0 +1,185 @@
+"""Settle every duty of one mode: by a trial, as impossible, as mirrored, or else as a gap."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum, auto
+
+from tfparity.checking.ledger import knobs, sweeps
+from tfparity.checking.ledger.benches import Bench, Trial
+from tfparity.checking.ledger.duties import LARGEST, SMALLEST, Duty, Ledger
+from tfparity.checking.ledger.specials import port_fails
+from tfparity.checking.ledger.steering import Budget, OutOfRunsError, Search, Steering
+from tfparity.checking.verdict import Gap, Mismatch, Verdict
+from tfparity.errors import InputError
+from tfparity.graph.runner import TooSlowError
+from tfparity.ports.port import PortError
+
+# A run costs about as much as its weights, the numbers that its tests get, and its ops.
+WORK, PER_VALUE, PER_OP = 6e8, 4, 1000
+FEWEST_RUNS, MOST_RUNS = 40, 1500
+RUNS_PER_TRIAL = 6
+
+
+class Result(Enum):
+    SHARP = auto()
+    BLURRED = auto()  # within the noise, which is too large to show a fault
+    REFUSED = auto()  # TF1 fails on it, or gives NaN
+
+
+class DiffersError(Exception):
+    def __init__(self, mismatch: Mismatch) -> None:
+        self.mismatch = mismatch
+
+
+def audit(bench: Bench, verdict: Verdict) -> None:
+    auditor = _Auditor(bench, verdict)
+    try:
+        auditor.run()
+    except DiffersError as error:
+        verdict.mismatches.append(error.mismatch)
+
+
+class _Auditor:
+    def __init__(self, bench: Bench, verdict: Verdict) -> None:
+        self.bench, self.verdict, self.ledger = bench, verdict, Ledger()
+        self.base = Trial(bench.rig.batch(0), bench.rig.revealing_state)
+        self.budget, self.trials, self.unreached = Budget(MOST_RUNS), 0, 0
+
+    def run(self) -> None:
+        bench, ledger, rig = self.bench, self.ledger, self.bench.rig
+        self._try(self.base)
+        ledger.find_mirrors()
+        self.budget.runs = self._affordable_runs()
+        steering = Steering(bench, ledger, self.base, self.budget)
+        for place, spec in enumerate(bench.old.specs):
+            self._sweep(sweeps.sweep(bench, self.base, place), spec.tensor)
+        # A fault is best explained by the trial that was aimed at it, so those come first.
+        with suppress(OutOfRunsError):
+            for duty in list(ledger.open):
+                if duty in ledger.open and not duty.test.mirrored and not self._is_waived(duty):
+                    self._aim_at_once(duty, steering)
+        for trial in sweeps.odd_batches(bench, self.base):
+            self._try(trial)
+        if ledger.open and not rig.old.large:
+            self._try(Trial(rig.batch(2, "large"), rig.revealing_state))
+        while ledger.open:  # a mirrored duty is steered too, if there are runs to spare
+            duty = min(ledger.open, key=lambda duty: duty.test.mirrored)
+            if not self._settle(duty, steering) and not duty.test.mirrored:
+                self._note_gap(duty)
+            ledger.open.pop(duty, None)
+        self._note_coverage()
+
+    def _affordable_runs(self) -> int:
+        bench = self.bench
+        weights = sum(math.prod(weight.shape) for weight in bench.rig.old.weights)
+        values = sum({key[:2]: t.marks[0][0] for key, t in self.ledger.tests.items()}.values())
+        cost = weights + PER_VALUE * values + PER_OP * (len(bench.old.live) + len(bench.port.live))
+        return min(max(int(WORK / cost / (1 + bench.training)), FEWEST_RUNS), MOST_RUNS)
+
+    def _sweep(self, trials: Iterable[Trial], tensor: str) -> None:
+        budget = Budget(max(self.budget.runs, MOST_RUNS // 4))
+        try:
+            for trial in trials:
+                budget.spend(1)
+                self._try(trial)
+        except OutOfRunsError:
+            what = f"{tensor} has more classes or words than the trials could hold"
+            needs = "pass a larger --batch-size"
+            self.verdict.gaps.append(Gap(self.bench.stage, tensor.partition(":")[0], what, needs))
+
+    def _settle(self, duty: Duty, steering: Steering) -> bool:
+        test, search = duty.test, Search()
+        if self._is_waived(duty):
+            return False
+        if test.mirrored and test.reading.kind == "clip" and self.bench.rig.old.large:
+            return True
+        try:
+            results = self._aim_at_once(duty, steering)
+            if duty not in self.ledger.open:
+                return True
+            for trials in steering.ways(duty, search):
+                outcomes = {self._aim(duty, trial) for trial in trials}
+                if outcomes == {Result.SHARP}:
+                    return True
+                results |= outcomes - {Result.SHARP}
+        except OutOfRunsError:
+            return False
+        if Result.BLURRED in results:
+            return False
+        if Result.REFUSED in results or search.refused:
+            return True
+        # No knob reaches it. That is no surprise for a size that is fixed, or a square below zero.
+        fixed = test.reading.movers == {"sizes"} and not search.closing
+        worded = any(spec.kind == "text" for spec in test.side.specs) and test.whole
+        self.unreached += not fixed and not test.mirrored and (worded or test.limit == 0)
+        return fixed or worded or test.limit == 0
+
+    def _is_waived(self, duty: Duty) -> bool:
+        return duty.test.node.name in self.bench.rig.options.accept
+
+    def _aim_at_once(self, duty: Duty, steering: Steering) -> set[Result]:
+        return {self._aim(duty, trial) for trial in steering.at_once(duty)}
+
+    def _aim(self, duty: Duty, trial: Trial) -> Result:
+        """Large values saturate what follows, so it is also tried with smaller kernels there."""
+        self.budget.spend(RUNS_PER_TRIAL)
+        trial, test = sweeps.special(trial, str(duty)), duty.test
+        result = self._try(trial)
+        if abs(test.limit) > 10 and not test.whole:
+            side = test.side
+            after = side.flow.walk([test.node.name], side.flow.children, side.kernels)
+            kernels = {w: None for node in after for w in side.kernels.get(node.name, ())}
+            if (
+                kernels
+                and self._try(knobs.scaled(trial, list(kernels), 1 / abs(test.limit)))
+                is Result.SHARP
+            ):
+                return Result.SHARP
+        return result
+
+    def _try(self, trial: Trial) -> Result:
+        """Compare both sides, and enter what their tests got."""
+        ledger, bench = self.ledger, self.bench
+        try:
+            if trial.sizes:  # TF1 first, since a port need not be traced at a size that TF1 refuses
+                bench.hear_old(trial, ())
+            bench = bench.for_trial(trial)
+            with (
+                bench.old.taps.listening(ledger.wanted(bench.old)) as old,
+                bench.port.taps.listening(ledger.wanted(bench.port)) as port,
+            ):
+                compared = bench.comparer.compare(trial.batch, trial.state, trial.step)
+        except TooSlowError:
+            raise
+        except PortError as error:
+            raise DiffersError(port_fails(bench.stage, trial.batch, error)) from None
+        except InputError:
+            return Result.REFUSED
+        if compared is None:
+            return Result.REFUSED
+        if compared.mismatch:
+            raise DiffersError(compared.mismatch)
+        self.trials += 1
+        found = ledger.note(bench.old, old) | ledger.note(bench.port, port)
+        if compared.sharp:
+            ledger.settle(found)
+        return Result.SHARP if compared.sharp else Result.BLURRED
+
+    def _note_gap(self, duty: Duty) -> None:
+        name, gaps = duty.test.node.name, self.verdict.gaps
+        if all(gap.op != name for gap in gaps):
+            sized = duty.test.reading.movers == {"sizes"}
+            needs = "pass --data" + " or a --batch-size" * sized + " that gives one"
+            gaps.append(Gap(self.bench.stage, name, f"no trial had {duty}", needs))
+
+    def _note_coverage(self) -> None:
+        ledger, text = self.ledger, f"; {self.trials} aimed at {len(self.ledger.tests)} tests"
+        if ledger.guards:
+            text += (
+                f", but not at {ledger.guards} with limits under {SMALLEST:g} or over {LARGEST:g}"
+            )
+        if self.unreached:
+            text += f"; no trial could cross {self.unreached} at zero or on ids of words"
+        if self.bench.stage in self.verdict.checked:
+            self.verdict.checked[self.bench.stage] += text

@@ -1,0 +1,251 @@
+"""What the trials owe: each side of every test that either graph makes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import replace
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tfparity.checking.ledger.ranges import ANY, UNIT, Range, Ranges
+from tfparity.checking.ledger.readings import Reading, read
+from tfparity.checking.ledger.sides import Side
+from tfparity.graph.flow import COPIES, RESHAPES, Array, Node
+from tfparity.graph.taps import Heard
+
+type Want = Literal["below", "above", "at"]
+
+CLOSE = 1e-3  # of its size: how near to a threshold the values must come, from both sides
+BEYOND = 0.02  # of its size: how far past a clip they must go
+# Limits outside these guard against underflow and overflow, and are not tried.
+SMALLEST, LARGEST = 1e-6, 1e6
+
+
+class Key(NamedTuple):
+    is_old: bool
+    node: str
+    part: int  # an op may make several tests
+    limit: float
+
+
+class Seen(NamedTuple):
+    """The values that one test got in one trial."""
+
+    low: float
+    high: float
+    under: float  # the nearest on each side of the limit
+    over: float
+    at: bool
+    above: int  # how many
+    total: float
+
+
+@dataclass(eq=False)
+class Test:
+    side: Side
+    node: Node
+    limit: float
+    reading: Reading  # its arrays are dropped
+    whole: bool
+    range: Range
+    close: float
+    marks: list[Array] = field(default_factory=list)  # of its tensor, in the first trial
+    mirrored: bool = False
+
+    def __str__(self) -> str:
+        flow, reading = self.side.flow, self.reading
+        whose = "TF1's" if self.side.is_old else "the port's"
+        text = f"{whose} {reading.word} {self.node.name} ({self.node.op}"
+        after = (
+            n for n in flow.nearby(self.node, flow.children, 6)[1:] if n.name in self.side.live
+        )
+        reader = next((node.op for node in after if node.op not in COPIES | RESHAPES), None)
+        return f"{text}, before {reader})" if reader and reading.movers == {"sizes"} else f"{text})"
+
+
+@dataclass(frozen=True)
+class Duty:
+    key: Key
+    want: Want
+    test: Test = field(compare=False)
+
+    @property
+    def is_tight(self) -> bool:
+        """A jump is placed only by values on both sides of it, and near. Noise is shared."""
+        reading = self.test.reading
+        return reading.kind == "step" and "noise" not in reading.movers and self.want != "at"
+
+    @property
+    def sign(self) -> int:
+        return {"below": -1, "at": 0, "above": 1}[self.want]
+
+    @property
+    def room(self) -> float:
+        """How far past the limit the values can go."""
+        return self.sign * (self.test.range[self.sign > 0] - self.test.limit)
+
+    def is_possible(self) -> bool:
+        test, (low, high) = self.test, self.test.range
+        if self.want == "at":
+            return low <= test.limit <= high
+        takes_limit = test.reading.kind != "clip" and test.reading.inclusive == (self.sign > 0)
+        return self.room >= 0 if takes_limit else self.room > 0
+
+    def is_met(self, seen: Seen) -> bool:
+        test, above = self.test, self.sign > 0
+        if self.want == "at":
+            return seen.at
+        nearest = abs((seen.over if above else seen.under) - test.limit)
+        if self.is_tight:
+            return nearest <= (test.reading.inclusive != above if test.whole else test.close)
+        if test.reading.kind != "clip":
+            return nearest < np.inf
+        margin = min(BEYOND * abs(test.limit), self.room / 2)
+        return self.sign * ((seen.high if above else seen.low) - test.limit) > margin
+
+    def shortfall(self, seen: Seen) -> float:
+        """How far the values are from the wanted side."""
+        limit = self.test.limit
+        return {"below": seen.low - limit, "above": limit - seen.high}.get(
+            self.want, min(limit - seen.under, seen.over - limit)
+        )
+
+    def targets(self) -> list[float]:
+        """Values of the tested tensor that would meet it."""
+        test = self.test
+        if self.is_tight or self.want == "at":
+            step = (test.reading.inclusive != (self.sign > 0)) if test.whole else test.close / 2
+            return [test.limit + self.sign * step]
+        return [test.limit + self.sign * min(max(abs(test.limit), 1), self.room * 0.9)]
+
+    def __str__(self) -> str:
+        what = "a size" if self.test.reading.movers == {"sizes"} else "a value"
+        where = {"at": "of"}.get(self.want, f"{'just ' * self.is_tight}{self.want}")
+        return f"{what} {where} {self.test.limit:.7g} at {self.test}"
+
+
+class Ledger:
+    """Duties are entered as their ops first run, so a branch that opens brings its own."""
+
+    def __init__(self) -> None:
+        self.tests: dict[Key, Test] = {}
+        self.open: dict[Duty, None] = {}
+        self.guards = 0  # limits that are not tried
+        self._ranges: dict[Side, Ranges] = {}
+        self._entered: set[tuple[bool, str]] = set()
+
+    def wanted(self, side: Side) -> set[int]:
+        owing = {(duty.key.is_old, duty.key.node) for duty in self.open}
+        known = self._entered - owing
+        return {n for n, node in side.tapped.items() if (side.is_old, node.name) not in known}
+
+    def note(self, side: Side, heard: Heard) -> dict[Key, Seen]:
+        """What the tests of one side got."""
+        readings = defaultdict(list)
+        for number, runs in heard.items():
+            node = side.tapped[number]
+            self._entered.add((side.is_old, node.name))
+            for operands in runs:
+                for part, reading in enumerate(read(side, node, operands)):
+                    readings[node, part] += [reading] if reading.values.size else []
+        found = {}
+        for (node, part), runs in readings.items():
+            for limit, seen in _summarize(runs):
+                found[key := Key(side.is_old, node.name, part, limit)] = seen
+                if key not in self.tests:
+                    self._enter(key, side, node, runs, seen)
+        return found
+
+    def settle(self, found: dict[Key, Seen]) -> None:
+        """For a trial that was compared sharply."""
+        met = [d for d in self.open if d.key in found and d.is_met(found[d.key])]
+        for duty in met:
+            del self.open[duty]
+
+    def _enter(self, key: Key, side: Side, node: Node, runs: list[Reading], seen: Seen) -> None:
+        reading, limit = runs[0], key.limit
+        if side not in self._ranges:
+            self._ranges[side] = Ranges(side)
+        bounds = self._ranges[side].of(reading.tensors[0]) if len(reading.tensors) == 1 else ANY
+        close = CLOSE * (abs(limit) or min(seen.high - seen.low, 1) or 1)
+        bare = replace(reading, values=np.empty(0), limits=np.empty(0))
+        test = Test(side, node, limit, bare, reading.values.dtype.kind != "f", bounds, close)
+        test.marks = [_mark(each.values) for each in runs[:: max(len(runs) - 1, 1)]]
+        self.tests[key] = test
+        # A clip on probabilities decides the loss of every confident mistake.
+        on_probabilities = bounds[0] >= 0 and bounds[1] <= UNIT[1] and reading.kind == "clip"
+        if not abs(limit) < LARGEST or (0 < abs(limit) <= SMALLEST and not on_probabilities):
+            self.guards += 1
+            return
+        duties = (Duty(key, want, test) for want in _wants(test))
+        self.open |= dict.fromkeys(duty for duty in duties if duty.is_possible())
+
+    def find_mirrors(self) -> None:
+        """After the first trial, in which both sides had the same batch."""
+        alike = defaultdict(list)
+        for test in self.tests.values():
+            alike[test.reading.effect, test.side.is_old].append(test)
+        for test in {duty.test: None for duty in self.open}:
+            others = alike[test.reading.effect, not test.side.is_old]
+            for other in (other for other in others if _same_values(test, other)):
+                apart = abs(other.limit - test.limit)
+                if apart <= 1e-7 * abs(test.limit):
+                    test.mirrored |= other.reading.inclusive == test.reading.inclusive
+                else:  # a value between the two limits would tell them apart
+                    test.close = min(test.close, apart / 2)
+
+
+def _wants(test: Test) -> list[Want]:
+    reading = test.reading
+    if reading.kind in ("equal", "cut"):
+        return ["at" if reading.kind == "equal" else "above"]
+    exact = reading.kind == "step" and reading.movers == {"data"} and not test.whole
+    return ["below", "above", "at"] if exact and _is_an_input(test) else ["below", "above"]
+
+
+def _is_an_input(test: Test) -> bool:
+    """Only then does neither side round a value that is exactly at the limit."""
+    side, tensors = test.side, test.reading.tensors
+    moves = COPIES | RESHAPES | {"StridedSlice", "Slice", "Unpack", "GatherV2", "Transpose"}
+    return len(tensors) == 1 and side.flow.origin(tensors[0], moves).name in side.entries
+
+
+def _summarize(runs: list[Reading]) -> Iterator[tuple[float, Seen]]:
+    if not runs:
+        return
+    first = runs[0]
+    values = np.concatenate([run.values.ravel() for run in runs])
+    if all(run.limits.size == 1 and run.limits == first.limits for run in runs):
+        groups = [(first.limits.item(), values)]
+    else:
+        limits = np.concatenate([np.broadcast_to(r.limits, r.values.shape).ravel() for r in runs])
+        order = np.argsort(limits, kind="stable")
+        distinct, starts = np.unique(limits[order], return_index=True)
+        groups = list(zip(distinct.tolist(), np.split(values[order], starts[1:]), strict=True))
+    for limit, x in groups:
+        if first.chosen is None or len(groups) == 1 or limit in first.chosen:
+            yield float(limit), _seen(x, limit, first)
+
+
+def _seen(x: Array, limit: float, reading: Reading) -> Seen:
+    low, high = float(np.fmin.reduce(x)), float(np.fmax.reduce(x))
+    if reading.kind == "clip":  # most tests are a ReLU's, and their tensors are large
+        return Seen(low, high, -np.inf, np.inf, False, 0, float(x.sum()))
+    x = x.astype(float)
+    above = x >= limit if reading.inclusive else x > limit
+    under, over = x[~above & (x <= limit)].max(initial=-np.inf), x[above].min(initial=np.inf)
+    return Seen(low, high, under, over, bool((x == limit).any()), int(above.sum()), float(x.sum()))
+
+
+def _mark(values: Array) -> Array:
+    """The same for equal values in any layout."""
+    return np.array([values.size, values.min(), values.max(), np.abs(values).mean()], float)
+
+
+def _same_values(a: Test, b: Test) -> bool:
+    return any(
+        x[0] == y[0] and np.abs(x - y).max() <= 1e-4 * np.abs(x[1:]).max()
+        for x in a.marks
+        for y in b.marks
+    )

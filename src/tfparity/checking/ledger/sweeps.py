@@ -1,0 +1,157 @@
+"""Batches that every check tries: a raw scale, one row, empty rows, each class and each word."""
+
+import itertools
+from collections.abc import Iterator
+from copy import replace
+
+import numpy as np
+import tensorflow as tf
+
+from tfparity._internals.layers import sublayers
+from tfparity.checking.ledger import knobs
+from tfparity.checking.ledger.benches import Bench, Trial
+from tfparity.graph.flow import Array
+from tfparity.graph.inputs import BYTE, InputSpec, readers_of
+
+SWEPT = 2048  # values in one batch
+MOST_IDS = 4096  # of one input; a larger vocabulary is swept only where a constant table reads it
+ODD_TEXTS = {
+    "an empty string": [b""],
+    "upper case, which one side may lower": [b"{U}", b"{T}"],
+    "spaces around and between words": [b" {} ", b"{}  {}", b"{}\t{}\n"],
+    "punctuation": [b"{}!", b"{},{}.", b"{}'s-{}"],
+    "digits and other scripts": [b"17", b"-1", b"0.5", "\u00c4\u00e9{} \u6771".encode()],
+    "a long text": [b"{} " * 600],
+}
+
+
+def special(trial: Trial, text: str) -> Trial:
+    return trial._replace(batch=replace(trial.batch, special=text))
+
+
+def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
+    rig, specs = bench.rig, bench.old.specs
+    if not bench.training and rig.setup.rows is None:
+        yield special(base._replace(batch=bench.sized(None, 1).batch(0)), "a single row")
+    told = len(rig.setup.generator.inputs)
+    for place, spec in enumerate(specs):
+        array = knobs.arrays_of(base.batch)[place]
+        if spec.kind == "values" and _tests_for_nan(bench, spec):
+            trial = knobs.with_cells(base, place, slice(1), slice(None, None, 3), np.nan)
+            yield special(trial, f"nan in {spec.tensor}")
+        if place >= told or bench.training:
+            continue
+        if spec.kind == "lengths" and place in rig.setup.signature.order:
+            yield special(_emptied(bench, base, place), f"an empty sequence in {spec.tensor}")
+        elif spec.kind == "ids" and array.ndim == 2 and not any(s.kind == "lengths" for s in specs):
+            trial = knobs.with_cells(base, place, slice(-1, None), slice(None), 0)
+            yield special(trial, f"an empty sequence, all of id 0, in {spec.tensor}")
+        elif spec.kind == "values" and rig.setup.data is None:
+            pixels = np.random.default_rng(0).integers(BYTE, size=array.shape)
+            raw = special(knobs.with_array(base, place, pixels), f"0 to 255 in {spec.tensor}")
+            first = [
+                w for w in rig.old.weights if w.role == "kernel" and f"input {place}" in w.parents
+            ]
+            yield raw
+            if not rig.old.large:  # a saturated first layer would hide what is before it
+                yield knobs.scaled(
+                    raw, [w for w in first if w.name in rig.setup.pairing.taken], 1 / BYTE
+                )
+            if array.ndim == 3:  # a model may take the length of a row from its zeros
+                steps = array.copy()
+                steps[-1, array.shape[1] // 2 + 1 :] = 0
+                yield special(
+                    knobs.with_array(base, place, steps), f"steps of zeros in {spec.tensor}"
+                )
+
+
+def _tests_for_nan(bench: Bench, spec: InputSpec) -> bool:
+    readers = readers_of(bench.rig.old.runner, spec.tensor)
+    return any(n.op in ("IsNan", "IsFinite") and n.name in bench.old.live for n, _ in readers)
+
+
+def _emptied(bench: Bench, base: Trial, lengths: int) -> Trial:
+    """The last row has no steps, and is all padding."""
+    for place, spec in enumerate(bench.old.specs):
+        steps = knobs.arrays_of(base.batch)[place].ndim > (spec.kind == "values") + 1
+        if place == lengths or (steps and spec.kind != "text"):
+            base = knobs.with_cells(base, place, slice(-1, None), slice(None), 0)
+    return base
+
+
+def sweep(bench: Bench, base: Trial, place: int) -> Iterator[Trial]:
+    """Each class, id or word of one input in turn."""
+    spec = bench.old.specs[place]
+    is_label = place >= len(base.batch.inputs)
+    if spec.kind == "text" and not bench.training:
+        words = _words(bench)
+        yield from _dealt(bench, base, place, words, f"some word in {spec.tensor}")
+        for text, forms in ODD_TEXTS.items():
+            odd = [_filled(form, word) for word in words[:: len(words) // 8 + 1] for form in forms]
+            yield from _dealt(bench, base, place, odd, f"{text} in {spec.tensor}")
+    elif spec.kind == "one-hot":
+        count = knobs.arrays_of(base.batch)[place].shape[-1]
+        if count <= MOST_IDS and _has_table(bench, count):
+            yield from _dealt(
+                bench, base, place, list(np.eye(count)), f"some class in {spec.tensor}"
+            )
+    elif spec.kind in ("ids", "classes") and is_label == bench.training:
+        values = _keys(bench) if not spec.bounded else []
+        if spec.limit <= MOST_IDS and _has_table(bench, spec.limit):
+            values += range(spec.limit)
+        word = "class" if is_label else "id"
+        yield from _dealt(bench, base, place, values, f"some {word} in {spec.tensor}")
+
+
+def _dealt(
+    bench: Bench, base: Trial, place: int, values: list[object], text: str
+) -> Iterator[Trial]:
+    """Batches that hold all of the values. A row's later steps may be padding, so it takes one."""
+    rig = bench.rig
+    if rig.setup.rows is None and rig.setup.any_rows and not rig.old.large and values:
+        per_row = sum(array[0].size if array.ndim > 1 else 1 for array in base.batch.inputs)
+        rows = min(len(values) + 1, SWEPT, knobs.MOST_NUMBERS // 16 // per_row)
+        base = base._replace(batch=bench.sized(None, max(rows, 2)).batch(0))
+    array = knobs.arrays_of(base.batch)[place]
+    for some in itertools.batched(values, len(array), strict=False):
+        cells = np.array(some, array.dtype).reshape(len(some), -1)
+        columns = slice(cells.shape[1])
+        yield special(knobs.with_cells(base, place, slice(len(some)), columns, cells), text)
+
+
+def _constants(bench: Bench) -> Iterator[Array]:
+    """Of both sides: those that the ends read, and those that fill their lookup tables."""
+    for side in (bench.old, bench.port):
+        flow = side.flow
+        tables = [flow[name] for name in side.live if "HashTable" in flow[name].op]
+        fillers = flow.upstream(node.name for table in tables for node in flow.children(table))
+        for node in flow.in_order(side.live | fillers):
+            if node.op == "Const" and node.name not in side.weights:
+                yield np.asarray(flow.constant(node.output))
+    for holder in [bench.rig.port.model, *sublayers(bench.rig.port.model, recursive=True)]:
+        for table in vars(holder).values():
+            if isinstance(table, tf.lookup.StaticHashTable):
+                yield table.export()[0].numpy()
+
+
+def _has_table(bench: Bench, count: int) -> bool:
+    """Whether a constant may treat one class otherwise than the rest."""
+    sized = (c for c in _constants(bench) if count in c.shape and c.dtype.kind in "fiu")
+    return any(np.ptp(constant) for constant in sized)
+
+
+def _words(bench: Bench) -> list[bytes]:
+    texts = (constant for constant in _constants(bench) if constant.dtype.kind in "OS")
+    return sorted({word for text in texts for word in text.flat if word.strip()} | {b"word"})
+
+
+def _keys(bench: Bench) -> list[object]:
+    """The integers that a lookup table may know."""
+    if not any("LookupTable" in s.flow[n].op for s in (bench.old, bench.port) for n in s.live):
+        return []
+    lists = (c for c in _constants(bench) if c.dtype.kind == "i" and c.ndim == 1)
+    return list({int(key): None for keys in lists for key in keys if key >= 0})
+
+
+def _filled(form: bytes, word: bytes) -> bytes:
+    return form.replace(b"{}", word).replace(b"{U}", word.upper()).replace(b"{T}", word.title())
