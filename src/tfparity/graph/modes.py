@@ -8,13 +8,18 @@ import numpy as np
 
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import placeholders, sets_dropout
-from tfparity.graph.flow import VARIABLES, Array, node_name
+from tfparity.graph.flow import COPIES, VARIABLES, Array, node_name, ops
 from tfparity.graph.noise import RANDOM
 from tfparity.graph.runner import GraphRunner
+from tfparity.graph.taps import EQUALITIES, ORDERINGS
 from tfparity.graph.weights import FUSED_NORMS
 
 MEANS_INFERENCE = re.compile(r"(?i)test|tst|eval|infer|predict|determin")
 MEANS_MODE = re.compile(rf"{MEANS_INFERENCE.pattern}|train|phase|learn")
+CONDITIONS = (
+    (COPIES - {"Switch"}) | ORDERINGS | EQUALITIES | ops("LogicalNot LogicalAnd LogicalOr Squeeze")
+)
+CHOICES = {("Switch", 1), ("If", 0), ("StatelessIf", 0), ("Select", 0), ("SelectV2", 0)}
 
 
 def read_feeds(runner: GraphRunner, feeds: Mapping[str, Any]) -> dict[str, Array]:
@@ -67,7 +72,9 @@ def switches(runner: GraphRunner, fetches: Sequence[str]) -> list[str]:
     return [
         tensor
         for tensor in settings(runner, fetches)
-        if _is_flag(runner, tensor) or _sets_noise(runner, tensor)
+        if _is_flag(runner, tensor)
+        or _sets_noise(runner, tensor)
+        or _branches_to_training(runner, tensor)
     ]
 
 
@@ -75,11 +82,22 @@ def _is_flag(runner: GraphRunner, tensor: str) -> bool:
     """A bool with a default may switch something else than the mode, such as attention."""
     if not runner.dtype(tensor).is_bool:
         return False
-    if default_of(runner, tensor) is None or MEANS_MODE.search(tensor):
-        return True
+    undecided = default_of(runner, tensor) is None
+    return undecided or bool(MEANS_MODE.search(tensor)) or _branches_to_training(runner, tensor)
+
+
+def _branches_to_training(runner: GraphRunner, tensor: str) -> bool:
+    """Whether it chooses a branch that draws random numbers, normalises or writes."""
     flow = runner.flow
-    governed = flow.walk([tensor], lambda n: flow.dependants(n) if n.op != "Merge" else [])
-    return any(n.op in RANDOM or n.op in FUSED_NORMS or runner.written_by(n) for n in governed)
+    tests = flow.walk([tensor], lambda n: [c for c in flow.children(n) if c.op in CONDITIONS])
+    choices = [n for test in tests for n, i in flow.readers(test) if (n.op, i) in CHOICES]
+    switches = [node.name for node in choices if node.op == "Switch"]
+    inside = [
+        *flow.walk(switches, lambda n: flow.dependants(n) if n.op != "Merge" else []),
+        *(node for node in flow.nodes.values() if node.caller and node.outermost in choices),
+        *(n for c in choices if "Select" in c.op for n in flow.nearby(c, flow.parents, 24)),
+    ]
+    return any(n.op in RANDOM or n.op in FUSED_NORMS or runner.written_by(n) for n in inside)
 
 
 def _sets_noise(runner: GraphRunner, tensor: str) -> bool:
@@ -114,6 +132,8 @@ def complete_feeds(
                 unknown.append(tensor)
         elif default is None and runner.flow[tensor].op == "Placeholder":
             unknown += [] if counts_rows(runner, tensor) else [tensor]
+        elif training and _branches_to_training(runner, tensor):
+            unknown.append(tensor)
     return guessed, unknown
 
 

@@ -1,0 +1,66 @@
+"""Check mutants of an old model against its right port.
+
+python -m tests.mutation.trials [--each N] [--seed S] [FOLDER...]
+
+Without folders it takes the corpus. A folder is one that `tfparity port` wrote, with a `flags.json`
+that holds `tf1_model` and the other arguments of `check`.
+"""
+
+import argparse
+import json
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from tests.corpus.cases import ARCHITECTURES, Case
+from tests.mutation.mutants import mutant
+from tests.mutation.oracle import difference
+from tfparity.checking.options import Options
+from tfparity.errors import InputError
+from tfparity.sources.files import read_model
+from tfparity.tasks.check import compared
+
+
+def outcomes(case, count, seed):
+    """For each mutant: the change, and "different", "unproven", "harmless" or "SURVIVED"."""
+    options = Options(**case.options)
+    random = np.random.default_rng([seed, zlib.crc32(case.name.encode())])
+    with compared(read_model(case.model), case.build, options) as (report, rig, lockstep):
+        assert report.equivalent, report
+        trainings = lockstep.optimizers.trainings if lockstep else []
+        targets = [target for training in trainings for target in training.targets]
+        mutants = [mutant(rig, targets, random) for _ in range(count)]
+        training_rig = lockstep.rig if targets else None
+    for model, words in mutants:
+        try:
+            with compared(model, case.build, options) as (result, _, _):
+                status = result.status if result.checked.keys() == report.checked.keys() else 2
+                status = result.status or status
+        except InputError:
+            status = 2
+        if status:
+            yield words, ("different", "unproven")[status - 1]
+        elif where := difference(rig, training_rig, targets, model):
+            yield f"{words} (differs in {where})", "SURVIVED"
+        else:
+            yield words, "harmless"
+
+
+def ported(folder):
+    options = json.loads((folder / "flags.json").read_text())
+    return Case(folder.name, Path(options.pop("tf1_model")), f"{folder}/model.py:build", options)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--each", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments, totals = parser.parse_args(), Counter()
+    for case in list(map(ported, arguments.folders)) or ARCHITECTURES.values():
+        for words, outcome in outcomes(case, arguments.each, arguments.seed):
+            totals[outcome] += 1
+            print(outcome, case.name, words, flush=True)
+    print(dict(totals))
