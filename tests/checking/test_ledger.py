@@ -26,7 +26,8 @@ def before_dense(old, shape=(4,), dtype="float32"):
 
     def check(new, **options):
         first = [keras.Input(shape, dtype=dtype), layers.Lambda(new, name="first")]
-        return checked(graph, keras.Sequential([*first, *network().layers]), **options)
+        port = keras.Sequential([*first, layers.Dense(6, "tanh"), layers.Dense(3)])
+        return checked(graph, port, **options)
 
     return check
 
@@ -39,7 +40,7 @@ def buckets(boundaries):
     return encode
 
 
-def buckets_by_comparing(boundaries, compare):
+def compared_with(boundaries, compare):
     def encode(x):
         index = tf.reduce_sum(
             tf.cast(compare(x[:, 2:3] / 2, np.float32(boundaries) / 2), "int32"), 1
@@ -56,8 +57,8 @@ def floats(x):
 AGES = [18.0, 45.0, 650.0]
 # fmt: off
 INPUT_CASES = {
-    "boundary": (buckets(AGES), buckets_by_comparing(AGES, tf.greater_equal), buckets([18, 45, 651])),
-    "closed side": (buckets(AGES), buckets(AGES), buckets_by_comparing(AGES, tf.greater)),
+    "boundary": (buckets(AGES), compared_with(AGES, tf.greater_equal), buckets([18, 45, 651])),
+    "closed side": (buckets(AGES), buckets(AGES), compared_with(AGES, tf.greater)),
     "clip of one column": (
         lambda x: tf.minimum(x, [9e2, 9e3, 9e2, 9e2]) / 1e3,
         lambda x: -tf.maximum(-x / 1e3, [-0.9, -9, -0.9, -0.9]),
@@ -75,7 +76,7 @@ INPUT_CASES = {
         tf.identity,
     ),
     "raw scale": (lambda x: x + 1e-14 * x**7, lambda x: x + 1e-14 * x**7, tf.identity),
-    "one row": (tf.identity, tf.identity, lambda x: tf.ensure_shape(tf.squeeze(x[:, None]), [None, 4])),
+    "one row": (tf.identity, tf.identity, lambda x: tf.ensure_shape(tf.squeeze(x), [None, 4])),
     "many rows": (
         lambda x: x / floats(tf.maximum(tf.shape(x)[0], 100)),
         lambda x: x * tf.minimum(1 / floats(tf.shape(x)[0]), 0.01),

@@ -192,11 +192,11 @@ def test_each_output_of_a_signature_under_its_own_key(keys, status, tmp_path):
 def test_a_mask_is_known_by_its_use():
     def graph():
         keep = tf.cast(data(3, name="features_1", dtype=tf.int32), tf.float32)
-        tf.nn.softmax(logits() + (1 - keep) * -1e4)
+        dense(tf.nn.softmax(logits() + (1 - keep) * -1e4), 2)
 
     x, keep = keras.Input([4], name="x"), keras.Input([3], dtype="int32", name="features_1")
     scores = keras.ops.where(keep > 0, network()(x), -1e4)
-    report = checked(graph, keras.Model([x, keep], keras.ops.softmax(scores)))
+    report = checked(graph, keras.Model([x, keep], layers.Dense(2)(keras.ops.softmax(scores))))
     assert report.equivalent, str(report)
 
 

@@ -59,7 +59,8 @@ class Trace:
                     self._trace(examples, any_rows=False)
             except InputError:
                 raise first from first.__cause__
-        self.flow = Flow(_plain_graph(self._graph))
+        self.graph_def = _plain_graph(self._graph)
+        self.flow = Flow(self.graph_def)
         self.outputs = list(self.returned)  # what is compared
 
     def before_heads(self, indices: Iterable[int]) -> Self:

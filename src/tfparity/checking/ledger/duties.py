@@ -38,7 +38,12 @@ class Seen(NamedTuple):
     over: float
     at: bool
     above: int  # how many
+    below: int
     total: float
+
+    def crossed(self, before: Seen) -> bool:
+        """Whether a value changed sides, and there are not merely more of them."""
+        return (self.above - before.above) * (self.below - before.below) < 0
 
 
 @dataclass(eq=False)
@@ -231,11 +236,12 @@ def _summarize(runs: list[Reading]) -> Iterator[tuple[float, Seen]]:
 def _seen(x: Array, limit: float, reading: Reading) -> Seen:
     low, high = float(np.fmin.reduce(x)), float(np.fmax.reduce(x))
     if reading.kind == "clip":  # most tests are a ReLU's, and their tensors are large
-        return Seen(low, high, -np.inf, np.inf, False, 0, float(x.sum()))
+        return Seen(low, high, -np.inf, np.inf, False, 0, 0, float(x.sum()))
     x = x.astype(float)
     above = x >= limit if reading.inclusive else x > limit
     under, over = x[~above & (x <= limit)].max(initial=-np.inf), x[above].min(initial=np.inf)
-    return Seen(low, high, under, over, bool((x == limit).any()), int(above.sum()), float(x.sum()))
+    counts = int(above.sum()), int((~above).sum())
+    return Seen(low, high, under, over, bool((x == limit).any()), *counts, float(x.sum()))
 
 
 def _mark(values: Array) -> Array:

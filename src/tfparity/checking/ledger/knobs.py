@@ -28,6 +28,7 @@ class Knob:
     ladders: Sequence[Sequence[float]] = BOTH_WAYS  # each is climbed from its start
     whole: bool = False  # whether it takes only integers
     ordered: bool = True  # whether an amount between two others acts between them
+    resizes: bool = False
 
 
 def arrays_of(batch: Batch) -> list[Array]:
@@ -117,7 +118,7 @@ def size_knobs(bench: Bench, base: Trial) -> Iterator[Knob]:
         def with_rows(count: float) -> Trial:
             return base._replace(batch=bench.sized(None, int(count)).batch(0))
 
-        yield Knob("rows", with_rows, [(rows, *more), (rows, 2, 1)], whole=True)
+        yield Knob("rows", with_rows, [(rows, *more), (rows, 2, 1)], whole=True, resizes=True)
     if setup.generator.has_open_sizes:
         images = any((spec.shape or ())[1:].count(None) > 1 for spec in setup.generator.inputs)
 
@@ -127,7 +128,7 @@ def size_knobs(bench: Bench, base: Trial) -> Iterator[Knob]:
             return base._replace(batch=batch, sizes=sizes)
 
         ladders = [(32, 96, 256, 640), (32, 8, 1)] if images else [(7, 64, 256, 1040), (7, 3, 1)]
-        yield Knob("size", with_size, ladders, whole=True)
+        yield Knob("size", with_size, ladders, whole=True, resizes=True)
 
 
 def seed_knob(base: Trial) -> Knob:

@@ -48,11 +48,12 @@ class Side:
         sizes = [name for name in shaped if flow[name].op in SHAPE_READERS]
         sizes += [name for name in self.live if _is_loop_state(flow, flow[name])]
         sizes += [name for name in self.counters if flow[name].op not in VARIABLES and self.is_old]
+        drawn = {name for name in self.live if flow[name].op in RANDOM} | set(self.noise)
         return {
             "data": flow.downstream(self.entries),
             "weights": flow.downstream(self.weights),
             "noise": flow.downstream(self.noise),
-            "sizes": flow.downstream(sizes),
+            "sizes": flow.downstream(sizes, drawn) - drawn,
             "steps": flow.downstream(set(self.counters) - set(sizes)),
         }
 

@@ -131,12 +131,15 @@ class Steering:
         for amount in ladder:
             seen = self._turn(duty, knob, amount)
             if seen is None:
-                search.refused |= knob.whole
+                # That TF1 takes no other size says nothing about a test of values.
+                fits = knob.resizes == (duty.test.reading.movers == {"sizes"})
+                failed = self._probes[duty.key.is_old, (knob.name, amount)] is None
+                search.refused |= knob.whole and fits and failed
                 continue
             if duty.is_met(seen):
                 return [amount]
             if last and knob.ordered:
-                if seen.above != last[1].above and duty.test.reading.kind in ("step", "equal"):
+                if seen.crossed(last[1]) and duty.test.reading.kind in ("step", "equal"):
                     return self._bracket(duty, knob, last, amount)
                 nearer = duty.shortfall(seen) < duty.shortfall(last[1]) or duty.shortfall(seen) < 0
                 idle = 0 if nearer else idle + 1
@@ -157,7 +160,7 @@ class Steering:
                 break
             if duty.is_met(seen):
                 return [middle]
-            near, far = (middle, far) if seen.above == before.above else (near, middle)
+            near, far = (near, middle) if seen.crossed(before) else (middle, far)
         # With an integer between them there is nothing nearer. A float that jumps past is not met.
         return [near, far] if knob.whole or duty.want != "at" else []
 
