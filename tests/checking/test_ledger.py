@@ -113,7 +113,7 @@ def test_a_row_of_a_constant_table():
     table[4321] = 7
     check = before_dense(lambda x: tf.gather(table, x), shape=(), dtype="int32")
     assert (report := check(lambda x: ops.take(table, x, 0))).equivalent, str(report)
-    assert "4321" in first_finding(check(lambda x: ops.take(other, x, 0))).cause
+    assert "table" in first_finding(check(lambda x: ops.take(other, x, 0))).cause
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ FAMILIES = [
         "AddV2 Sub Mul", "Add Sub Mul", "RealDiv Mul", "Minimum Maximum", "Relu Relu6 Elu",
         "Tanh Softsign Sigmoid", "Less LessEqual Greater GreaterEqual", "Equal NotEqual",
         "Sum Mean Max", "MaxPool AvgPool", "Floor Ceil", "Sqrt Rsqrt", "Square Abs Neg",
-        "Exp Expm1", "Log Log1p", "Softmax LogSoftmax", "StopGradient Identity", "FloorMod FloorDiv",
+        "Exp Expm1", "Log Log1p", "Softmax LogSoftmax", "StopGradient Identity",
+        "FloorMod FloorDiv",
     )
 ]  # fmt: skip
 FLAGS = [
