@@ -42,7 +42,7 @@ def classifier():
     descend(entropy(logits()))
 
 
-def batch_norm(x, training, epsilon=1e-3, trainable=True):
+def batch_norm(x, training, epsilon=1e-3, trainable=True, updates=True):
     """As `tf.layers` writes it for an input that it does not fuse."""
     size = [x.shape[-1]]
     gamma = tf.get_variable("gamma", size, initializer=tf.ones_initializer, trainable=trainable)
@@ -51,7 +51,7 @@ def batch_norm(x, training, epsilon=1e-3, trainable=True):
     variance = tf.Variable(tf.ones(size), trainable=False, name="moving_variance")
     share = tf.cast(training, tf.float32)
     batch = tf.nn.moments(x, list(range(x.shape.rank - 1)))
-    for moving, value in zip((mean, variance), batch if trainable else (), strict=False):
+    for moving, value in zip((mean, variance), batch * (trainable and updates), strict=False):
         update = tf.assign_sub(moving, 0.01 * share * (moving - value))
         tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
     used = tf.cond(training, lambda: list(batch), lambda: [mean.value(), variance.value()])

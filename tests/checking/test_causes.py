@@ -88,9 +88,9 @@ def fused_epsilon():
 
 
 def normalized(trainable=True, updates=True):
-    x = batch_norm(tf.tanh(dense(data(4), 6)), tf.placeholder(tf.bool, []), trainable=trainable)
-    if not updates:
-        tf.get_default_graph().clear_collection(tf.GraphKeys.UPDATE_OPS)
+    x = batch_norm(
+        tf.tanh(dense(data(4), 6)), tf.placeholder(tf.bool, []), 1e-3, trainable, updates
+    )
     descend(entropy(dense(x, 3)))
 
 

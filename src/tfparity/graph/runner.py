@@ -14,6 +14,7 @@ from tfparity.graph import limits, safety
 from tfparity.graph.channels import put_channels_last
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
 from tfparity.graph.noise import Noise, share_noise
+from tfparity.graph.ordering import reads_before_writes
 from tfparity.graph.original import Original
 from tfparity.graph.taps import Taps
 
@@ -49,6 +50,7 @@ class GraphRunner:
         self.taps.mark(self.flow)
         runnable = tf.compat.v1.GraphDef()
         runnable.CopyFrom(graph_def)
+        reads_before_writes(runnable, self.flow, self.written_by)
         put_channels_last(runnable)
         self._callbacks = (
             share_noise(runnable, self.noise),

@@ -3,10 +3,11 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
 
 from tfparity.graph.flow import ADDS, VARIABLES, Array, Flow, Node, node_name
 from tfparity.graph.runner import GraphRunner
@@ -26,7 +27,7 @@ SETTINGS = {
 class Trained:
     """How one variable is trained."""
 
-    gradient: str  # as differentiation gives it, before any clipping
+    gradient: str  # as differentiation gives it, before any clipping; empty if there is none
     indices: str | None  # the rows, if the gradient is sparse
     slots: list[str]
     optimizer: str
@@ -76,12 +77,58 @@ def shadows(values: Mapping[str, Array]) -> dict[str, str]:
 
 
 def find_trainings(runner: GraphRunner) -> list[Training]:
-    """One for each loss that the graph minimises."""
+    """One for each loss that the graph minimises, and for each alternative way of doing so."""
     flow, by_loss = runner.flow, defaultdict(list)
     for scope, seed in gradient_scopes(flow).items():
         by_loss[_differentiated(flow, scope, seed)].append(scope)
-    found = [_training(runner, loss, tuple(scopes)) for loss, scopes in by_loss.items()]
+    # A gradient that a loss reads, as a gradient penalty does, is a part of that loss.
+    in_losses = flow.upstream(loss for loss in by_loss if loss)
+    found = []
+    for loss, scopes in by_loss.items():
+        gradients = {name for name in flow.nodes if name.startswith(tuple(scopes))}
+        if gradients.isdisjoint(in_losses):
+            alternatives = _train_ops(runner, gradients, flow.upstream([loss] if loss else []))
+            found += [_training(runner, loss, gradients, targets) for targets in alternatives]
     return [training for training in found if training.variables]
+
+
+def last_ops(runner: GraphRunner, writes: Iterable[str]) -> list[str]:
+    """Whatever waits for these writes, and has nothing waiting for it."""
+    flow, found = runner.flow, []
+    # An assignment to a resource variable ends in a read of it, and one in a branch in a merge.
+    waiting = ("NoOp", "Identity", "ReadVariableOp", "Merge", "RefMerge")
+    writes = list(writes)
+    for node in flow.walk(writes, flow.dependants):
+        last = not (flow.dependants(node) or node.caller or flow.in_loop(node))
+        if last and (node.op in waiting or runner.written_by(node)):
+            found.append(node.name)
+    covered = flow.needed(found)
+    return found + [flow[name].outermost.name for name in writes if name not in covered]
+
+
+def _train_ops(runner: GraphRunner, gradients: set[str], forward: set[str]) -> list[list[str]]:
+    """The ops of each step, the one that trains most first. Two that each update the same weight
+    are alternatives, as for a warm-up and the training after it."""
+    flow = runner.flow
+    after = {node.name for node in flow.walk(gradients, flow.dependants)}
+    writes = [node.name for node in flow.in_order(after) if runner.written_by(node)]
+
+    def updates(end: str) -> dict[str, str]:
+        behind = flow.walk([end], lambda n: [p for p in flow.prerequisites(n) if p.name in after])
+        nodes = reversed(flow.in_order(node.name for node in behind if runner.written_by(node)))
+        return {name: n.name for n in nodes for name in runner.written_by(n) if name in forward}
+
+    steps: list[tuple[list[str], dict[str, str]]] = []
+    ends = {end: updates(end) for end in last_ops(runner, writes)}
+    for end, own in sorted(ends.items(), key=lambda item: -len(item[1])):
+        for targets, taken in steps:
+            if all(taken.get(name, write) == write for name, write in own.items()):
+                targets.append(end)
+                taken.update(own)
+                break
+        else:
+            steps.append(([end], own))
+    return [targets for targets, _ in steps]
 
 
 def _differentiated(flow: Flow, scope: str, seed: Node) -> str | None:
@@ -104,15 +151,26 @@ def _differentiated(flow: Flow, scope: str, seed: Node) -> str | None:
     return flow.origin(last.output, ["Identity"]).output
 
 
-def _training(runner: GraphRunner, loss: str | None, scopes: tuple[str, ...]) -> Training:
+def _training(
+    runner: GraphRunner, loss: str | None, gradients: set[str], targets: list[str]
+) -> Training:
     flow = runner.flow
     forward = flow.upstream([loss]) if loss else set()
-    averages = set(shadows(runner.model.values).values())
-    variables = _trained_variables(runner, scopes, forward, averages)
+    variables = _trained_variables(runner, gradients, flow.needed(targets), forward)
     loss = _without_loss_scale(flow, loss, variables) if loss else None
-    targets = _targets(runner, variables)
-    runs = flow.in_order(flow.needed(targets))
+    return describe_step(runner, loss, targets, variables, forward)
 
+
+def describe_step(
+    runner: GraphRunner,
+    loss: str | None,
+    targets: list[str],
+    variables: dict[str, Trained],
+    forward: set[str],
+) -> Training:
+    """Sort out what else a step touches, besides the `variables` that it trains."""
+    flow, averages = runner.flow, set(shadows(runner.model.values).values())
+    runs = flow.in_order(flow.needed(targets))
     slots = {slot for trained in variables.values() for slot in trained.slots}
     others = [
         n for n in runs if n.op in VARIABLES and n.name not in slots and n.name not in averages
@@ -120,15 +178,14 @@ def _training(runner: GraphRunner, loss: str | None, scopes: tuple[str, ...]) ->
     counters = [
         node.name
         for node in others
-        if not node.declared_shape
-        and (node.name not in forward or node.name.endswith("global_step"))
+        if not node.declared_shape and (node.name not in forward or _counts(node))
     ]
     untrained = {node.name for node in others} - {*variables, *counters}
     updates = dict.fromkeys(map(node_name, runner.model.collections.get("update_ops", ())))
     statistics = [
         node.name
         for node in runs
-        if flow.fetchable(node)
+        if not (node.caller or flow.in_loop(node))
         and (node.name in updates or untrained.intersection(runner.written_by(node)))
     ]
     running = {node.name for node in runs}
@@ -136,31 +193,61 @@ def _training(runner: GraphRunner, loss: str | None, scopes: tuple[str, ...]) ->
     return Training(loss, targets, variables, counters, statistics, loose)
 
 
+def _counts(variable: Node) -> bool:
+    whole = tf.as_dtype(variable.attr["dtype"].type).is_integer
+    return bool(whole or variable.name.endswith("global_step"))
+
+
 def _trained_variables(
-    runner: GraphRunner, scopes: tuple[str, ...], forward: set[str], averages: set[str]
+    runner: GraphRunner, gradients: set[str], step: set[str], forward: set[str]
 ) -> dict[str, Trained]:
     """The variables that the loss reads, and that are written after its gradients are taken."""
     flow = runner.flow
-    gradients = {name for name in flow.nodes if name.startswith(scopes)}
     writes = defaultdict(list)
-    for node in flow.in_order(node.name for node in flow.walk(gradients, flow.dependants)):
+    after = {node.name for node in flow.walk(gradients, flow.dependants)}
+    for node in flow.in_order(after & step):
         for name in runner.written_by(node):
             writes[name].append(node)
 
     variables, from_gradients = {}, flow.downstream(gradients)
-    unread = [name for name in writes if name not in forward and name not in averages]
+    read = slots_read(runner, writes, forward, gradients)
     for name in (name for name in writes if name in forward):
-        write = writes[name][0]
-        slots = runner.written_by(write)[1:]
-        if "Apply" not in write.op:  # without a kernel that lists them, slots are known by name
-            named = re.compile(rf"(.*/)?{re.escape(name)}/[^/]+")
-            slots = [other for other in unread if name in other and named.fullmatch(other)]
+        # A decay may come before the optimizer's own kernel.
+        write = next((node for node in writes[name] if "Apply" in node.op), writes[name][0])
+        slots = list(dict.fromkeys([*runner.written_by(write)[1:], *read[name]]))
         updates = [node.name for each in (name, *slots) for node in writes[each][:2]]
         updates = [update for update in updates if update in from_gradients]
         if gradient := _gradient(runner, name, updates, gradients):
             optimizer, settings, flags = _optimizer(runner, write, slots)
             variables[name] = Trained(*gradient, slots, optimizer, settings, flags, write)
     return variables
+
+
+def slots_read(
+    runner: GraphRunner, writes: Mapping[str, list[Node]], forward: set[str], sources: set[str]
+) -> dict[str, list[str]]:
+    """For each weight, the variables of its shape that its update reads and that the step writes.
+
+    `sources` are the gradients, from which a slot is made. Clipping by a global norm lets every
+    update read every slot, so the nearest weight has it.
+    """
+    flow, made = runner.flow, runner.flow.downstream(sources)
+    others = {
+        name
+        for name, nodes in writes.items()
+        if name not in forward and (flow[name].declared_shape or nodes[0].name in made)
+    }
+    nearest: dict[str, tuple[int, str]] = {}
+    for weight in (name for name in writes if name in forward):
+        behind = flow.walk([node.name for node in writes[weight]], flow.parents, sources)
+        for distance, node in enumerate(behind):
+            if node.name in others and node.declared_shape == flow[weight].declared_shape:
+                claim = distance, weight
+                nearest[node.name] = min(claim, nearest.get(node.name, claim))
+    slots = defaultdict(list)
+    for name in (name for name in flow.nodes if name in nearest):  # in the order of their creation
+        slots[nearest[name][1]].append(name)
+    return slots
 
 
 def _without_loss_scale(flow: Flow, loss: str, variables: dict[str, Trained]) -> str:
@@ -182,18 +269,6 @@ def _without_loss_scale(flow: Flow, loss: str, variables: dict[str, Trained]) ->
     for name, gradient in unscaled.items():
         variables[name].gradient = gradient
     return flow[loss].inputs[factors.index(None)]
-
-
-def _targets(runner: GraphRunner, variables: dict[str, Trained]) -> list[str]:
-    """The train op: whatever waits for the updates, and has nothing waiting for it."""
-    flow = runner.flow
-    own = sorted({trained.write.name for trained in variables.values()})
-    ends = [
-        n for n in flow.walk(own, flow.dependants) if not flow.dependants(n) and flow.fetchable(n)
-    ]
-    # An assignment to a resource variable ends in a read of it.
-    waiting = ("NoOp", "Identity", "ReadVariableOp")
-    return [node.name for node in ends if node.op in waiting or runner.written_by(node)] or own
 
 
 def _gradient(
@@ -261,9 +336,11 @@ def clipping(flow: Flow, gradient: str, write: Node) -> tuple[str, float | None]
         return "global_clipnorm", first_number(products)
     if {"Maximum", "Sum"} <= kinds:  # gradient * limit / max(norm, limit)
         return "clipnorm", first_number(having("Maximum"))
-    if bounds := having("Minimum", "ClipByValue"):
-        return "clipvalue", first_number(bounds)
-    return None
+    if {"GreaterEqual", "Sum", "Sqrt"} <= kinds:  # Keras 2.2 scales where norm >= limit
+        return "global_clipnorm", first_number(having("GreaterEqual"))
+    # Keras 2.2 takes a square root of values that it has clipped to [0, inf].
+    bound = first_number(having("Minimum", "ClipByValue"))
+    return ("clipvalue", bound) if bound and bound < math.inf else None
 
 
 def global_step(training: Training, values: Mapping[str, Array]) -> str | None:

@@ -13,8 +13,10 @@ import keras
 import numpy as np
 
 from tfparity._internals.layers import sublayers
+from tfparity._internals.optimizers import own_variables
 from tfparity.errors import InputError
 from tfparity.measure import compare
+from tfparity.ports.optimizers import optimizers_of
 from tfparity.ports.port import users_code
 
 type Predict = Callable[[Any], Any]
@@ -138,12 +140,14 @@ def _verify_weights(model: Any, path: Path) -> str:
     loading = "Keras cannot rebuild this port from a config. Make it yourself, call it once"
     if len(saved) > len(model.weights):
         loading += ", run `model.optimizer.build(model.trainable_variables)`"
+    if sum(isinstance(value, keras.Optimizer) for value in vars(model).values()) > 1:
+        loading += ", build each other optimizer for the weights that it trains"
     return f"{loading}, then load the file with `model.load_weights`"
 
 
 def _variables(model: Any) -> list[Any]:
-    optimizer = getattr(model, "optimizer", None)
-    return [*model.weights, *(optimizer.variables if optimizer and optimizer.built else ())]
+    built = [optimizer for optimizer in optimizers_of(model) if optimizer.built]
+    return [*model.weights, *(variable for each in built for variable in own_variables(each))]
 
 
 def _values(model: Any) -> list[Any]:

@@ -14,8 +14,7 @@ from tfparity.checking.rig import Rig
 from tfparity.checking.setup.binding import open_rig
 from tfparity.checking.setup.settling import settle
 from tfparity.checking.stages.forward import Unpaired, check_call_in_training, check_forward
-from tfparity.checking.stages.lockstep import check_training
-from tfparity.checking.stages.optimizers import Optimizers
+from tfparity.checking.stages.lockstep import Lockstep, check_training
 from tfparity.checking.trials.inference import OutputsDiffer, compare_outputs
 from tfparity.checking.verdict import Coverage, Verdict
 from tfparity.diagnosis.explain import explain
@@ -54,7 +53,7 @@ def assert_equivalent(tf1_model: Any, port: Any, **options: Any) -> Report:
 @contextmanager
 def compared(
     model: Original, port: Any, options: Options
-) -> Iterator[tuple[Report, Rig, Optimizers | None]]:
+) -> Iterator[tuple[Report, Rig, Lockstep | None]]:
     """Both sides after a check. On leaving, the port gets its own state back."""
     if model.graph_def is None:
         raise InputError(
@@ -79,8 +78,8 @@ def compared(
         if unkept := averages_not_kept(rig):
             verdict.mismatches += unkept
             agrees &= rig.options.output is None
-        optimizers = check_training(rig, verdict, forward_agrees=agrees)
-        verdict.left_out = left_out(rig, getattr(optimizers, "carried", ()))
+        lockstep = check_training(rig, verdict, forward_agrees=agrees)
+        verdict.left_out = left_out(rig, lockstep.carried if lockstep else ())
         verdict.accept(options.accept)
         for mismatch in verdict.mismatches:
             if not isinstance(mismatch, OutputsDiffer):
@@ -89,7 +88,7 @@ def compared(
         yield (
             replace(report, **{f.name: getattr(verdict, f.name) for f in fields(Coverage)}),
             rig,
-            optimizers,
+            lockstep,
         )
 
 

@@ -55,14 +55,12 @@ def _convert_by_map(
 def _convert_checked(
     model: Original, port: Any, options: Options, destination: Destination
 ) -> Report:
-    with compared(model, port, options) as (report, rig, optimizers):
+    with compared(model, port, options) as (report, rig, lockstep):
         if not report.equivalent:
             return report
         rig.port.forget(trained=True)
         rig.load(rig.old.state)
-        if optimizers and optimizers.training:
-            optimizers.resume(rig.old.state)
-            report.carried = f"slots and step count {optimizers.count} ({optimizers.count_basis})"
+        report.carried = lockstep.carry() if lockstep else None
         inputs = [tf.constant(x) for x in rig.setup.signature.select(rig.batch(0).inputs)]
 
         def predict(keras_model: Any) -> Any:

@@ -31,7 +31,7 @@ def open_rig(
     """A rig whose weights are not yet paired. `undo` closes it."""
     builder = find_builder(port)
     code = Port(builder)
-    old = open_old(open_runner(model, options), options, undo, trains=code.compiled)
+    old = open_old(open_runner(model, options), options, undo, trained=code.weights * code.compiled)
     verdict.guesses += model.notes
     feeds = _inference_feeds(old, options, verdict)
 

@@ -47,7 +47,13 @@ def with_inference_mode(rig: Rig, verdict: Verdict) -> Rig:
         return rig
     graph_def, form = derive(runner, outputs, moving, silent)
     runner = runner.with_graph(graph_def)
-    old = open_old(runner, rig.options, rig.port.undo, trains=rig.port.code.compiled, ends=old.ends)
+    old = open_old(
+        runner,
+        rig.options,
+        rig.port.undo,
+        trained=rig.port.weights * rig.port.code.compiled,
+        ends=old.ends,
+    )
     generator = replace(rig.setup.generator, runner=runner)
     return replace(rig, old=replace(old, inference=form)).using(generator=generator)
 

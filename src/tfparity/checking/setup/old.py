@@ -1,12 +1,15 @@
 """Read what a check needs from the old graph: its ends, its training and its weights."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 from tfparity.checking.options import Options, by_name, name_of, names_of
 from tfparity.checking.rig import Old
+from tfparity.checking.setup.train_ops import trainings_in_play
 from tfparity.errors import InputError
 from tfparity.graph import modes
-from tfparity.graph.endpoints import Endpoints, find_endpoints
+from tfparity.graph.endpoints import Endpoints, find_endpoints, placeholders
 from tfparity.graph.flow import VARIABLES, node_name
 from tfparity.graph.inputs import require_usable
 from tfparity.graph.original import Original
@@ -24,10 +27,10 @@ def open_old(
     options: Options,
     undo: ExitStack,
     *,
-    trains: bool,
+    trained: Sequence[Any],
     ends: Endpoints | None = None,
 ) -> Old:
-    """`trains` says whether the port does, and so needs the weights that only the loss reads."""
+    """`trained` are the port's weights if it trains. It then needs those that only a loss reads."""
     model = runner.model
     undo.callback(runner.close)
     trainings = find_trainings(runner)
@@ -36,8 +39,10 @@ def open_old(
     ends = ends or _find_ends(runner, loss, options, averages)
     weights, constants = graph_weights(runner.flow, model.values, ends.inputs, ends.outputs)
     on_averages = any(weight.name in averages.values() for weight in weights)
-    if loss is not None and trains and not on_averages:
-        weights += _weights_of_loss(runner, ends, loss, weights)
+    if trained and not on_averages:
+        in_play = [] if loss else trainings_in_play(runner, trainings, ends.outputs, trained)
+        losses = [loss] if loss else [str(each.loss) for each in in_play]
+        weights += _weights_of_losses(runner, ends, losses, weights) if losses else []
     settings = [*modes.switches(runner, ends.outputs), *_fed(runner, options)]
     weights = [weight for weight in weights if f"{weight.name}:0" not in settings]
     state = constants | model.values
@@ -73,19 +78,20 @@ def _choose_training(
 ) -> tuple[Training | None, str | None]:
     only = trainings[0] if len(trainings) == 1 else None
     if options.loss is None:
-        return only, only.loss if only else None
+        losses = {training.loss for training in trainings}
+        return (trainings[0], losses.pop()) if len(losses) == 1 else (None, None)
     flow, loss = runner.flow, runner.find(name_of(options.loss))
     named = (t for t in trainings if t.loss and flow.origin(t.loss) is flow.origin(loss))
     return next(named, only), loss
 
 
-def _weights_of_loss(
-    runner: GraphRunner, ends: Endpoints, loss: str, known: list[Weight]
+def _weights_of_losses(
+    runner: GraphRunner, ends: Endpoints, losses: list[str], known: list[Weight]
 ) -> list[Weight]:
     """Those that the outputs do not use, such as an auxiliary head's."""
     names = {weight.name for weight in known}
-    inputs = dict.fromkeys([*ends.inputs, *ends.loss_inputs])
-    found, _ = graph_weights(runner.flow, runner.model.values, inputs, [*ends.outputs, loss])
+    inputs = dict.fromkeys([*ends.inputs, *(ends.loss_inputs or placeholders(runner, losses)[0])])
+    found, _ = graph_weights(runner.flow, runner.model.values, inputs, [*ends.outputs, *losses])
     found = [w for w in found if w.name not in names and w.required and w.uses]
     for weight in found:
         weight.only_in_training = True

@@ -1,6 +1,6 @@
 """Find what a training step must be fed, and trace the port's `train_step`."""
 
-import re
+from collections.abc import Callable, Sequence
 from copy import replace
 from typing import Any
 
@@ -10,118 +10,55 @@ import numpy as np
 from tfparity._internals.layers import sublayers
 from tfparity.checking.options import by_name
 from tfparity.checking.rig import Rig
+from tfparity.checking.setup.labels import bind_data
 from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph import modes
-from tfparity.graph.endpoints import placeholders, refusals, sets_dropout
-from tfparity.graph.inputs import describe_labels
-from tfparity.graph.runner import GraphRunner
+from tfparity.graph.endpoints import placeholders, sets_dropout
 from tfparity.graph.training import Training
 from tfparity.ports.port import users_code
-from tfparity.ports.tracing import Trace
+from tfparity.ports.step_trace import StepTrace
+
+# From the packed inputs and the labels to what `train_step` takes.
+type Packing = Callable[[Any, list[Any]], Any]
 
 
-def prepare_training(rig: Rig, verdict: Verdict) -> tuple[Rig, Trace]:
-    """Raises an error that names the flag to pass, where there is real doubt."""
-    loss = rig.old.loss
-    if loss is None:
-        losses = [training.loss for training in rig.old.trainings if training.loss]
-        if len(losses) > 1:
-            raise InputError(f"TF1 minimises {' and '.join(losses)}: choose one with --loss")
-        refused = next(iter(refusals(rig.old.runner)), None)
-        raise InputError(f"training needs {refused}" if refused else "found no loss: pass --loss")
-    if rig.options.loss is None:
-        verdict.guess(f"--loss {loss}")
-    rig = _bind_labels(_bind_inputs(rig, verdict), loss, verdict)
-    rig = _complete_feeds(rig, loss, verdict)
+def prepare_training(rig: Rig, trainings: Sequence[Training], verdict: Verdict) -> Rig:
+    """A rig for a step that runs these train ops, or for the loss alone if there are none.
+
+    Raises an error that names the flag to pass, where there is real doubt.
+    """
+    losses = [each.loss for each in trainings if each.loss] if trainings else [str(rig.old.loss)]
+    if rig.options.loss is not None and len(losses) < 2:
+        losses = [str(rig.old.loss)]
+    elif len(losses) == 1:
+        verdict.guess(f"--loss {losses[0]}")
+    elif losses:
+        verdict.guess(f"a step minimises {' and '.join(losses)}; --loss checks one of them")
+    step = _joined(trainings) if trainings else None
+    rig = replace(rig, old=replace(rig.old, training=step, loss=losses[0] if losses else None))
+    targets = step.targets if step else []
+    rig = _complete_feeds(rig, [*losses, *targets], verdict)
+    rig = bind_data(rig, losses or targets, verdict)
     _decide_on_loose_updates(rig, verdict)
-    trace = trace_step(rig)
-    return rig.using(any_rows=rig.setup.any_rows and trace.any_rows), trace
+    return rig
 
 
-def _bind_inputs(rig: Rig, verdict: Verdict) -> Rig:
-    """Training may read a queue through a second copy of the network."""
-    runner, ends = rig.old.runner, rig.old.ends
-    bound: dict[str, int] = {}
-    for tensor in (t for t in ends.loss_inputs if t not in ends.inputs):
-        shape = runner.shape(tensor)
-        alike = [
-            i
-            for i, source in enumerate(rig.setup.generator.inputs)
-            if source.tensor not in ends.loss_inputs
-            and i not in bound.values()
-            and runner.dtype(source.tensor) == runner.dtype(tensor)
-            and (shape is None or source.shape is None or len(shape) == len(source.shape))
-        ]
-        if not alike:
-            raise InputError(f"the loss also reads {tensor}: name it with --labels or --train-feed")
-        bound[tensor] = alike[0]
-        verdict.guess(f"training reads {tensor} in place of {ends.inputs[alike[0]]}")
-        if shape and shape[0]:
-            rig = rig.using(rows=shape[0])
-    return rig.using(training_inputs=bound)
+def _joined(trainings: Sequence[Training]) -> Training:
+    def every(field: str) -> list[str]:
+        return list(dict.fromkeys(name for each in trainings for name in getattr(each, field)))
+
+    variables = {name: one for each in trainings for name, one in each.variables.items()}
+    loose = [n for n in every("loose_updates") if all(n in t.loose_updates for t in trainings)]
+    targets, counters, statistics = map(every, ("targets", "counters", "statistics"))
+    return Training(trainings[0].loss, targets, variables, counters, statistics, loose)
 
 
-def _bind_labels(rig: Rig, loss: str, verdict: Verdict) -> Rig:
-    runner, inferred = rig.old.runner, rig.options.labels is None
-    inputs = (*rig.old.ends.inputs, *rig.setup.training_inputs)
-    tensors = [tensor for tensor in rig.old.ends.labels if tensor not in inputs]
-    one_each = len(tensors) == len(rig.setup.outputs) > 1
-    if inferred and one_each:
-        tensors = [_label_for(rig, output, tensors) for output in rig.setup.outputs]
-    elif inferred:
-        tensors.sort(key=lambda tensor: _is_sample_weight(runner, tensor))
-    if not len(tensors) == len(set(tensors)) <= max(len(rig.setup.outputs), 2):
-        raise InputError(f"the loss reads {', '.join(tensors)}: name the labels with --labels")
-    shapes = _output_shapes(rig)
-    labels = [
-        describe_labels(
-            runner, tensor, loss, shapes[i if one_each else 0], first=one_each or i == 0
-        )
-        for i, tensor in enumerate(tensors)
-    ]
-    if inferred:
-        names = tensors or [f"{rig.old.ends.inputs[0]} (the input)"]
-        verdict.guess(f"--labels {' --labels '.join(names)}")
-    return rig.using(generator=replace(rig.setup.generator, labels=labels))
-
-
-def _is_sample_weight(runner: GraphRunner, tensor: str) -> bool:
-    return bool(runner.dtype(tensor).is_floating and re.search("(?i)weight|mask", tensor))
-
-
-def _output_shapes(rig: Rig) -> list[tuple[int, ...]]:
-    """TF1's, unless it has merged rows and steps for its loss where the port has not."""
-    batch = rig.batch(0)
-    tf1 = rig.run_old(rig.setup.outputs, batch, rig.old.state, training=False)
-    port = rig.run_port(rig.trace, batch, rig.old.state)
-    shapes = []
-    for ours, theirs in zip(rig.setup.outputs, rig.trace.outputs, strict=True):
-        has_rows = tf1[ours].shape[:1] == batch.inputs[0].shape[:1]
-        shapes.append(tf1[ours].shape if has_rows else port[theirs].shape)
-    return shapes
-
-
-def _label_for(rig: Rig, output: str, labels: list[str]) -> str:
-    """The label that first meets the output, or its logits."""
-    flow = rig.old.runner.flow
-    reach = {label: flow.downstream([label]) for label in labels}
-    start = [output, *flow[output].inputs[:1]]
-    meetings = (
-        label
-        for node in flow.walk(start, flow.children)
-        for label in labels
-        if node.name in reach[label]
-    )
-    return next(meetings, labels[0])
-
-
-def _complete_feeds(rig: Rig, loss: str, verdict: Verdict) -> Rig:
-    runner, training = rig.old.runner, rig.old.training
-    fetches = [loss, *rig.setup.outputs, *(training.targets if training else ())]
+def _complete_feeds(rig: Rig, step: list[str], verdict: Verdict) -> Rig:
+    runner, fetches = rig.old.runner, [*step, *rig.setup.outputs]
     given = modes.read_feeds(runner, by_name(rig.options.feed) | by_name(rig.options.train_feed))
     guessed, unknown = modes.complete_feeds(runner, fetches, given, training=True)
-    needed = placeholders(runner, [loss, *(training.targets if training else ())])[1]
+    needed = placeholders(runner, step)[1]
     flags = [f"--train-feed {t}={_suggestion(rig, t)}" for t in unknown if t in needed]
     if flags:
         raise InputError(f"the graph does not record what training fed it: pass {' '.join(flags)}")
@@ -151,7 +88,7 @@ def _decide_on_loose_updates(rig: Rig, verdict: Verdict) -> None:
     training, runner, state = rig.old.training, rig.old.runner, rig.old.state
     if not training or not training.loose_updates:
         return
-    data = set(placeholders(runner, [str(rig.old.loss)])[0])
+    data = set(placeholders(runner, training.targets)[0])
     others = [
         tensor for tensor in placeholders(runner, training.loose_updates)[0] if tensor not in data
     ]
@@ -177,20 +114,49 @@ def has_trained(rig: Rig, training: Training) -> bool:
     )
 
 
-def trace_step(rig: Rig) -> Trace:
+def packings(rig: Rig) -> list[Packing]:
+    """The ways in which the port's `train_step` may take a batch, the likeliest first."""
+    model, outputs, count = rig.port.model, len(rig.setup.outputs), len(rig.setup.generator.labels)
+    order, ends = rig.setup.signature.order, rig.old.ends
+    named = [ends.inputs.index(tensor) for tensor in ends.labels if tensor in ends.inputs]
+    echoed = next((order.index(i) for i in named if i in order), 0)
+
+    def as_fit_does(x: Any, labels: list[Any]) -> Any:
+        groups = [labels[start : start + outputs] for start in range(0, count, outputs)]
+        if outputs == 1:
+            return x, *labels
+        return x, *(keras.tree.pack_sequence_as(rig.trace.structure, group) for group in groups)
+
+    def as_its_own_label(x: Any, _: list[Any]) -> Any:
+        return x, keras.tree.flatten(x)[echoed]
+
+    if not count:
+        unsupervised = not named and model.loss is None
+        return [*([lambda x, _: x] if unsupervised else []), as_its_own_label]
+    found: list[Packing] = [as_fit_does] if count in (outputs, 2 * outputs) else []
+    if not found or (count > 1 and _has_own_step(model)):
+        found.append(lambda x, labels: (x, tuple(labels) if count > 1 else labels[0]))
+    if outputs > 1 and count == 2 and as_fit_does not in found:
+        found.append(lambda x, labels: (x, *labels))
+    return found
+
+
+def _has_own_step(model: Any) -> bool:
+    methods = ("train_step", "compute_loss")
+    return any(getattr(type(model), name) is not getattr(keras.Model, name) for name in methods)
+
+
+def steerable(rig: Rig) -> set[int]:
+    """The weights that scale on both sides alike."""
+    return {link.index for link in rig.setup.links if link.offset is None}
+
+
+def trace_step(rig: Rig, packing: Packing) -> StepTrace:
     model, signature, batch = rig.port.model, rig.setup.signature, rig.batch(0)
-    count, outputs = len(signature.order), len(rig.setup.outputs)
-    named = [rig.old.ends.inputs.index(t) for t in rig.old.ends.labels if t in rig.old.ends.inputs]
-    echoed = next((signature.order.index(i) for i in named if i in signature.order), 0)
+    count = len(signature.order)
 
     def step(tensors: list[Any]) -> Any:
-        x, labels = signature.pack(tensors[:count]), tensors[count:]
-        if len(labels) == outputs > 1:
-            return model.train_step((x, keras.tree.pack_sequence_as(rig.trace.structure, labels)))
-        return model.train_step((x, *(labels or [tensors[echoed]])))
-
-    def step_without_labels(tensors: list[Any]) -> Any:
-        return model.train_step(signature.pack(tensors[:count]))
+        return model.train_step(packing(signature.pack(tensors[:count]), tensors[count:]))
 
     metrics = [(v, v.value.read_value()) for v in model.metrics_variables]
     rig.port.undo.callback(
@@ -199,16 +165,7 @@ def trace_step(rig: Rig) -> Trace:
     if not model.optimizer.built:
         with users_code("building the port's optimizer"):
             model.optimizer.build(model.trainable_variables)
-    arrays, doing = signature.select(batch.inputs) + batch.labels, "the port's train_step"
-    unsupervised = not batch.labels and not named and model.loss is None
-    try:
-        trace = Trace(rig.port.code, step_without_labels if unsupervised else step, arrays, doing)
-    except InputError:
-        if not unsupervised:
-            raise
-        trace = Trace(rig.port.code, step, arrays, doing)
-    if len(trace.returned) == outputs:
-        trace = trace.before_heads(rig.setup.headless)
-    if trace.loss is None:
-        raise InputError("the port's train_step takes no gradient of a weight from a GradientTape")
-    return trace
+    arrays = signature.select(batch.inputs) + batch.labels
+    trace = StepTrace(rig.port.code, step, arrays, steerable(rig))
+    returns_all = len(trace.returned) == len(rig.setup.outputs)
+    return trace.before_heads(rig.setup.headless) if returns_all else trace

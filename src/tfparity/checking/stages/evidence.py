@@ -2,38 +2,60 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from tfparity.checking.rig import Rig
 from tfparity.checking.stages.optimizers import Optimizers
+from tfparity.checking.stages.schedule import Group, Schedule
 from tfparity.checking.stages.stepping import Step, Stepper
 from tfparity.checking.verdict import Mismatch, Stage
 from tfparity.graph.flow import Array
-from tfparity.graph.training import Trained
+
+
+class Taken(NamedTuple):
+    run: str
+    number: int  # of the steps that the optimizers had made before it
+    step: Step
 
 
 @dataclass
 class Evidence(Mismatch):
-    rig: Rig
-    stepper: Stepper
     optimizers: Optimizers
-    steps: list[tuple[str, Step]]  # each with the name of its run
-
-    def first_failure(self, stage: Stage) -> Step | None:
-        return next((step for _, step in self.steps if step.failing(stage)), None)
+    schedule: Schedule
+    steps: list[Taken]
 
     @property
-    def main(self) -> Trained:
-        """How TF1 trains a typical weight."""
-        assert self.rig.old.training is not None
-        return self.rig.old.training.main
+    def rig(self) -> Rig:
+        return self.optimizers.rig
+
+    @property
+    def stepper(self) -> Stepper:
+        return self.optimizers.stepper
+
+    def first_failure(self, stage: Stage) -> Step | None:
+        return next((taken.step for taken in self.steps if taken.step.failing(stage)), None)
+
+    @cached_property
+    def group(self) -> Group:
+        """The optimizers of the first weight whose update differs."""
+        step, groups = self.first_failure("update"), self.schedule.groups
+        failing = self.failing(step, "update") if step else []
+        return next((each for i in failing for each in groups if i in each.indices), groups[0])
+
+    @property
+    def loss(self) -> str:
+        """TF1's loss of the first objective that differs."""
+        step = self.first_failure("loss")
+        losses = self.stepper.objectives[step.tf1.focus if step else 0].losses
+        return losses[0] if losses else self.stepper.loss
 
     def failing(self, step: Step, stage: Stage) -> list[int]:
         """The weights that differ, from the input on."""
         return self.in_flow_order(step.failing(stage))
 
-    def run_of(self, step: Step) -> str:
-        return next(name for name, other in self.steps if other is step)
+    def taken(self, step: Step) -> Taken:
+        return next(taken for taken in self.steps if taken.step is step)
 
     def changes(self, step: Step, index: int) -> tuple[Array, Array]:
         """What the step added to a weight, in TF1 and in the port."""

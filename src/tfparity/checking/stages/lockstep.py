@@ -1,45 +1,153 @@
 """The training stages: loss, gradients, update and moving statistics, each judged apart."""
 
+import itertools
 from collections.abc import Iterator
+from copy import replace
 from dataclasses import dataclass
 
-import numpy as np
-
-from tfparity.checking.ledger.specials import port_fails
-from tfparity.checking.ledger.tally import Tally
-from tfparity.checking.port_runner import keep
 from tfparity.checking.rig import Rig
-from tfparity.checking.setup.training import prepare_training
-from tfparity.checking.stages.evidence import Evidence
-from tfparity.checking.stages.judging import NOISY, judged_step
+from tfparity.checking.setup.readings import Reading, readings
+from tfparity.checking.setup.train_ops import by_hand
+from tfparity.checking.setup.training import trace_step
+from tfparity.checking.stages.coverage import TRAINING_STAGES, enter_steps
+from tfparity.checking.stages.evidence import Evidence, Taken
+from tfparity.checking.stages.judging import measured_step
 from tfparity.checking.stages.optimizers import Optimizers
-from tfparity.checking.stages.settings import crash_on_repeats, needless_averages, unseen_setting
-from tfparity.checking.stages.stepping import Step, Stepper
+from tfparity.checking.stages.runs import FRESH, Runs
+from tfparity.checking.stages.schedule import Schedule
+from tfparity.checking.stages.settings import crash_on_repeats
+from tfparity.checking.stages.stepping import AS_IT_IS, Step, Stepper, Values
+from tfparity.checking.stages.taking import take_steps
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.masks import share_masks
-from tfparity.checking.verdict import STAGES, Stage, Verdict
+from tfparity.checking.verdict import STAGES, Compared, Verdict
 from tfparity.errors import InputError
-from tfparity.graph.runner import State
+from tfparity.graph.runner import State, TooSlowError
 from tfparity.ports.port import PortError
+from tfparity.ports.step_trace import StepTrace
 
-TRAINING_STAGES = STAGES[2:]
-FRESH, SAVED, LATER = "from a fresh optimizer", "from the saved state", "later in training"
+MOST_READINGS = 16
 
 
 @dataclass
-class Run:
-    """Steps in a row. Each side keeps its own slots, which see the same gradients."""
+class Lockstep:
+    """Both sides, bound for training."""
 
-    name: str
-    state: State
-    steps: list[tuple[Batch, float]]  # each with a factor on its gradients
+    optimizers: Optimizers
+    schedule: Schedule
+
+    @property
+    def rig(self) -> Rig:
+        return self.optimizers.rig
+
+    @property
+    def trace(self) -> StepTrace:
+        return self.optimizers.stepper.trace
+
+    @property
+    def losses(self) -> list[str]:
+        return self.optimizers.stepper.losses
+
+    @property
+    def carried(self) -> set[str]:
+        """TF1's slots and counters that `carry` gives the port."""
+        return self.optimizers.carried
+
+    def compare(self, batch: Batch, state: State, step: int | None = None) -> Compared | None:
+        """The losses, the gradients and the untrained weights. None where TF1 gives NaN."""
+        optimizers, stepper = self.optimizers, self.optimizers.stepper
+        state = optimizers.start_fresh(state, step or 0)
+        taken = measured_step(stepper, batch, state, AS_IT_IS, update=False)
+        stepper.restore(optimizers.fresh)
+        if taken is None:
+            return None
+        taken.drop_agreeing_arrays()
+        if taken.failing_stages:
+            evidence = Evidence(optimizers, self.schedule, [Taken(FRESH, step or 0, taken)])
+            return Compared(passes=False, sharp=False, mismatch=evidence)
+        measures = taken.measures.items()
+        sharp = all(each.is_sharp(stage) for stage, found in measures for each in found.values())
+        return Compared(passes=True, sharp=sharp, mismatch=None)
+
+    def run_port(self, batch: Batch, state: State) -> Values:
+        stepper = self.optimizers.stepper
+        stepper.restore(self.optimizers.fresh)
+        try:
+            return stepper.run_port(batch, state)
+        finally:
+            stepper.restore(self.optimizers.fresh)
+
+    def resized(self, rig: Rig) -> Lockstep:
+        """The same for a rig that was made from `self.rig`, and has batches of other sizes."""
+        optimizers = self.optimizers.with_stepper(_traced_again(self.optimizers, rig))
+        return Lockstep(optimizers, Schedule(optimizers))
+
+    def carry(self) -> str | None:
+        """Give the port's optimizers TF1's saved state, and say what that was."""
+        self.optimizers.resume()
+        counts = dict.fromkeys(map(self.optimizers.steps_taken, self.optimizers.trainings))
+        words = " and ".join(f"{count} ({basis})" for count, basis in counts)
+        return f"slots and step count {words}" if counts else None
 
 
-def check_training(rig: Rig, verdict: Verdict, *, forward_agrees: bool) -> Optimizers | None:
+def _traced_again(optimizers: Optimizers, rig: Rig) -> Stepper:
+    optimizers.stepper.restore(optimizers.fresh)
+    reading = optimizers.stepper.reading
+    trace = trace_step(rig, reading.packing)
+    trace.noise.per_feature = reading.trace.noise.per_feature
+    return Stepper(replace(reading, rig=rig, trace=trace))
+
+
+def updates_taken_again(evidence: Evidence) -> Iterator[Step]:
+    """The same steps, after a change to the port. Only their updates are measured."""
+    optimizers = Optimizers(_traced_again(evidence.optimizers, evidence.rig))
+    runs = Runs(optimizers, Schedule(optimizers))
+    return (taken.step for taken in take_steps(runs, only_updates=True))
+
+
+class _Attempt:
+    """The steps of one reading, taken only as far as they are asked for."""
+
+    def __init__(self, stepper: Stepper) -> None:
+        self.optimizers = Optimizers(stepper)
+        self.masks = share_masks(stepper.rig, stepper)
+        self.runs = Runs(self.optimizers, Schedule(self.optimizers))
+        self.evidence = Evidence(self.optimizers, self.runs.schedule, [])
+        self._coming = take_steps(self.runs)
+
+    def agrees(self) -> bool:
+        """Go on up to the first step that differs."""
+        for taken in self._coming:
+            self.evidence.steps.append(taken)
+            if taken.step.failing_stages:
+                return False
+        return True
+
+    def finish(self) -> None:
+        self.evidence.steps += self._coming
+
+    @property
+    def progress(self) -> tuple[int, ...]:
+        """How near a reading that differs came to agreeing."""
+        last = self.evidence.steps[-1].step
+        first = min(map(STAGES.index, last.failing_stages))
+        stepper = self.evidence.stepper
+        taped = {index for tape in stepper.trace.tapes for index in tape.weights}
+        trained = {k.index for k in stepper.rig.setup.links if k.parts[0] in stepper.trained}
+        return (
+            -len(taped ^ trained),
+            len(self.evidence.steps),
+            first,
+            -sum(len(last.failing(s)) for s in STAGES),
+        )
+
+
+def check_training(rig: Rig, verdict: Verdict, *, forward_agrees: bool) -> Lockstep | None:
+    old = rig.old
     if not rig.port.code.compiled:
         verdict.skip(TRAINING_STAGES, "the port is not compiled with an optimizer", owed=False)
         return None
-    if rig.old.loss is None and not rig.old.trainings and not rig.old.runner.model.trains:
+    if not (old.loss or old.trainings or old.runner.model.trains or by_hand(rig)):
         verdict.skip(TRAINING_STAGES, "the TF1 model has no train op", owed=False)
         return None
     if not forward_agrees:
@@ -47,117 +155,41 @@ def check_training(rig: Rig, verdict: Verdict, *, forward_agrees: bool) -> Optim
         verdict.skip(TRAINING_STAGES, reason, owed=True)
         return None
 
-    trace, tally = None, Tally(verdict)
+    tried: list[Reading] = []
     try:
-        rig, trace = prepare_training(rig, verdict)
-        stepper = Stepper(rig, trace)
-        keep(rig.port.undo, stepper.variables)
-        optimizers = Optimizers(rig, stepper, verdict)
-        mask_findings = share_masks(rig, stepper)
-        steps = list(_steps(optimizers, tally))
+        attempt = _best(itertools.islice(readings(rig), MOST_READINGS), tried)
     except InputError as error:
         verdict.skip(TRAINING_STAGES, str(error), owed=True)
-        if trace and isinstance(error, PortError) and (finding := crash_on_repeats(rig, trace)):
-            verdict.mismatches.append(finding)
+        if tried and isinstance(error, PortError):
+            verdict.guesses += tried[0].guesses
+            verdict.mismatches += filter(None, [crash_on_repeats(tried[0])])
         return None
-
-    evidence = Evidence(rig, stepper, optimizers, steps)
-    _note_coverage(evidence, verdict)
-    off_schedule = optimizers.schedule.mismatch is not None
-    if off_schedule or any(map(evidence.first_failure, STAGES)):
-        verdict.mismatches.append(evidence)
-    if rig.old.training:
-        if not off_schedule and not evidence.first_failure("update"):
-            verdict.mismatches += filter(None, [unseen_setting(evidence)])
-        verdict.mismatches += needless_averages(evidence)
-    if not verdict.mismatches:
-        verdict.mismatches += mask_findings
-    if not verdict.mismatches:
-        tally.withhold_if_blurred()
-    return optimizers
+    enter_steps(attempt.evidence, attempt.runs, attempt.masks, verdict)
+    return Lockstep(attempt.optimizers, attempt.runs.schedule)
 
 
-def _note_coverage(evidence: Evidence, verdict: Verdict) -> None:
-    rig, checked = evidence.rig, verdict.checked
-    count, measures = f"{len(evidence.steps)} steps", evidence.steps[0][1].measures
-    if evidence.stepper.outputs:
-        checked["forward"] += f"; training, {count}"
-    checked["loss"] = count
-    if rig.old.training is None:
-        owed = bool(rig.old.runner.model.trains or rig.old.trainings)
-        reason = "found no train op that minimises this loss" if owed else "TF1 has no train op"
-        verdict.skip(TRAINING_STAGES[1:], reason, owed=owed)
-        return
-    runs = dict.fromkeys(name for name, _ in evidence.steps)
-    checked["gradients"] = f"{len(measures['gradients'])} tensors, {count}"
-    checked["update"] = f"{count}: {', '.join(runs)}"
-    untrained = len(measures["state"])
-    checked["state"] = f"{untrained} untrained weights, {count}" if untrained else "there is none"
-    if rig.old.shadows and not rig.port.model.optimizer.use_ema:
-        checked["state"] += "; not TF1's weight averages, which the port does not keep"
-
-
-def _runs(optimizers: Optimizers) -> Iterator[Run]:
-    """Each run puts the port's optimizer in its state as it begins."""
-    rig = optimizers.rig
-    changed = rig.revealing_state
-    # From zero, a moving variance shows exactly what one batch adds to it.
-    zeroed = {
-        part: np.zeros_like(changed[part])
-        for weight in rig.old.weights
-        for part in weight.parts
-        if weight.role in ("mean", "variance") and part in optimizers.stepper.statistics
-    }
-    # Tiny gradients reveal an epsilon, and huge ones clipping.
-    steps = [("normal", 1e-4), ("outliers", 1e-2), ("uniform", 1.0), ("normal", 1e6)]
-    if rig.old.large:
-        steps = [("normal", 1e-4), ("uniform", 1.0), ("outliers", 1e6)]
-    batches = [(rig.batch(i, style), scale) for i, (style, scale) in enumerate(steps)]
-    yield Run(FRESH, optimizers.start_fresh(changed | zeroed), batches)
-
-    count = rig.options.steps or (1 if rig.old.large else 3)
-    batches = [(rig.batch(len(steps) + i, "uniform"), 1.0) for i in range(count)]
-    yield Run(SAVED, optimizers.resume(rig.old.state), batches)
-
-    schedule, batches = optimizers.schedule, [(rig.batch(i), 1.0) for i in range(2)]
-    if (change := schedule.steepest_change) is not None:
-        yield Run(LATER, optimizers.start_fresh(changed, change), batches)
-    for step in schedule.steps_to_take():
-        yield Run(LATER, optimizers.start_fresh(changed, step), batches[:1])
-
-
-def _steps(optimizers: Optimizers, tally: Tally) -> Iterator[tuple[str, Step]]:
-    rig, stepper = optimizers.rig, optimizers.stepper
-    paired = [part for link in rig.setup.links for part in link.parts]
-    confirmed: set[Stage] = set()
-    for run in _runs(optimizers):
-        state, taken = run.state, 0
-        for batch, scale in run.steps:
-            # A fault before the update makes the later stages differ too, however often they run.
-            doubted = set(NOISY) - confirmed if confirmed <= {"update", "state"} else set()
-            try:
-                step = judged_step(stepper, batch, state, scale, doubted)
-            except InputError as error:
-                if not batch.special:
-                    raise
-                if isinstance(error, PortError) and not confirmed:
-                    tally.verdict.mismatches.append(port_fails("loss", batch, error))
-                    break
-                continue
-            if step is None:
-                continue
-            taken += 1
-            optimizers.compare_averages(step)
-            for stage, measures in step.measures.items():
-                tally.add(stage, measures, scaled=stage == "update" and scale != 1)
-
-            # Only real training goes on from the new weights. Scaled steps would wreck them.
-            kept = {} if run.name == SAVED else {part: state[part] for part in paired}
-            state, step.after = step.after | kept, {}
-            failing = {stage for stage in step.measures if step.failing(stage)}
-            if failing <= confirmed:
-                step.forget_arrays()
-            confirmed |= failing
-            yield run.name, step
-        if not taken and not run.steps[0][0].special:
-            raise InputError(f"TF1 gives NaN {run.name}: pass real batches with --data")
+def _best(candidates: Iterator[Reading], tried: list[Reading]) -> _Attempt:
+    """The first reading with which the port agrees or, if there is none, the nearest."""
+    failed, errors = list[_Attempt](), []
+    for reading in candidates:
+        alone = reading.is_the_only_one
+        tried.append(reading)
+        stepper = Stepper(reading)
+        start = stepper.save()
+        try:
+            attempt = _Attempt(stepper)
+            if alone:
+                attempt.finish()
+            if alone or attempt.agrees():
+                return attempt
+            failed.append(attempt)
+        except TooSlowError:
+            raise
+        except InputError as error:
+            errors.append(error)
+        stepper.restore(start)
+    if not failed:
+        raise errors[0]
+    attempt = _Attempt(max(failed, key=lambda each: each.progress).optimizers.stepper)
+    attempt.finish()
+    return attempt

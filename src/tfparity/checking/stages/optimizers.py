@@ -1,148 +1,181 @@
-"""Put the two optimizers in the same state: fresh, as saved, or at any step."""
+"""Put the optimizers of the two sides in the same state: fresh, as saved, or at any step."""
 
 from collections import defaultdict
-from functools import partial
+from copy import copy, replace
 from typing import Any
 
 import numpy as np
 
-from tfparity.checking.rig import Rig
-from tfparity.checking.stages.judging import compare_changes
-from tfparity.checking.stages.schedule import Schedule
-from tfparity.checking.stages.stepping import Step, Stepper
-from tfparity.checking.verdict import Verdict
+from tfparity._internals.optimizers import built_for, moving_averages, step_counter
+from tfparity.checking.stages.carrying import Counterparts, learn_counterparts
+from tfparity.checking.stages.changes import compare_changes
+from tfparity.checking.stages.stepping import Steering, Step, Stepper
 from tfparity.errors import InputError
 from tfparity.graph import training as tf1_training
 from tfparity.graph.flow import Array
 from tfparity.graph.runner import State
+from tfparity.graph.training import Training
+from tfparity.ports.optimizers import start_afresh
 from tfparity.weights import optimizer_state
-from tfparity.weights.optimizer_state import SlotRule, rate_at
+from tfparity.weights.optimizer_state import rate_at
 
 
 class Optimizers:
-    def __init__(self, rig: Rig, stepper: Stepper, verdict: Verdict) -> None:
-        self.rig, self.stepper, self.training = rig, stepper, rig.old.training
-        self.optimizer = rig.port.model.optimizer
-        self.slots = optimizer_state.keras_slots(self.optimizer, rig.port.weights)
-        self.rules: dict[int, list[SlotRule | None]] = {}
-        self.settings: dict[str, float] = {}
-        self.powers: dict[str, float] = {}
-        self.counter: str | None = None
-        self.count, self.count_basis, self.pace = 0, "", 1
-        self.initial: State = {}
-        self.feeds = rig.feeds(rig.batch(0), training=True)
-        self._reset_port()
-        self.fresh = stepper.save()
-        if self.training:
-            self._read_old(self.training, verdict)
-            self._learn_slots()
-        state_at = partial(self._at_step, rig.old.state)
-        self.schedule = Schedule(rig, self.feeds, self.counter, self.pace, state_at)
+    def __init__(self, stepper: Stepper) -> None:
+        self.stepper, self.rig, self.guesses = stepper, stepper.rig, list[str]()
+        self.old_slots: dict[str, list[str]] = defaultdict(list)
+        for training in self.trainings:
+            for name, each in training.variables.items():
+                self.old_slots[name] += each.slots
+        self.slots = {slot: name for name, each in self.old_slots.items() for slot in each}
+        paired = {part for link in self.rig.setup.links for part in link.parts}
+        state = stepper.old.written - paired - self.slots.keys() - {*self.rig.old.shadows.values()}
+        flow = self.rig.old.runner.flow
+        self.numbers = sorted(name for name in state if not flow[name].declared_shape)
+        self.initial = self._read_initial()
+        self._copies = [slot for slot in self.slots if self._starts_as_its_weight(slot)]
 
-    def _reset_port(self) -> None:
-        """A model that has trained no longer shows how its optimizer starts. A copy does."""
-        if int(self.optimizer.iterations):
-            twin = type(self.optimizer).from_config(self.optimizer.get_config())
-            twin.build(self.optimizer._trainable_variables)
-            for variable, fresh in zip(self.optimizer.variables, twin.variables, strict=True):
-                variable.assign(fresh)
+        start_afresh(stepper.reading.optimizers)
+        self.fresh, self.pairs = stepper.save(), Counterparts()
+        if self.trainings:
+            state = self.start_fresh(self.rig.revealing_state)
+            self.pairs = learn_counterparts(stepper, state, self.old_slots, self.numbers)
+            stepper.restore(self.fresh)
 
-    def _read_old(self, training: tf1_training.Training, verdict: Verdict) -> None:
-        rig, runner = self.rig, self.rig.old.runner
-        self.tf1_slots = {name: each.slots for name, each in training.variables.items()}
-        own = [*training.counters, *(slot for slots in self.tf1_slots.values() for slot in slots)]
-        initial = runner.initial_values(own)
+    def with_stepper(self, stepper: Stepper) -> Optimizers:
+        """For another trace of the same step. The port's optimizers must be fresh."""
+        other = copy(self)
+        other.stepper, other.rig, other.fresh = stepper, stepper.rig, stepper.save()
+        return other
+
+    @property
+    def trainings(self) -> list[Training]:
+        return [each for objective in self.stepper.objectives for each in objective.trainings]
+
+    def _read_initial(self) -> State:
+        """A variable that no step changes, such as a rate that the script sets, keeps its value."""
+        rig, changing = self.rig, [*self.numbers, *self.slots]
+        own = [*changing, *(name for each in self.trainings for name in each.counters)]
+        initial = rig.old.runner.initial_values(own)
         if missing := [name for name in own if name not in rig.old.state]:
             if not initial.keys() >= set(missing):
                 raise InputError(f"the checkpoint has no value for {missing[0]}")
             for state in (rig.old.state, rig.revealing_state):
                 state.update({name: initial[name] for name in missing})
-            verdict.guess(f"the checkpoint lacks {missing[0]}: optimizer state starts afresh")
-        # A variable that no step changes, such as a rate that the script assigns, keeps its value.
-        written = runner.written_when(training.targets)
-        self.initial = {name: _compact(value) for name, value in initial.items() if name in written}
+            self.guesses.append(f"the checkpoint lacks {missing[0]}: optimizer state starts afresh")
+        return {name: _compact(initial[name]) for name in changing if name in initial}
 
-        self.settings = tf1_training.read_settings(runner, training.main, self.feeds, rig.old.state)
-        self.powers = tf1_training.adam_powers(training, self.settings)
-        self.counter = tf1_training.global_step(training, rig.old.state)
-        runs = runner.flow.walk(training.targets, runner.flow.prerequisites)
-        self.pace = sum(self.counter in runner.written_by(node) for node in runs)
-        step = int(rig.old.state[self.counter]) // self.pace if self.counter and self.pace else None
-        self.count, self.count_basis = tf1_training.steps_taken(rig.old.state, step, self.powers)
+    def _starts_as_its_weight(self, slot: str) -> bool:
+        """As the slow weights of Lookahead do."""
+        flow, weight = self.rig.old.runner.flow, self.slots[slot]
+        if f"{slot}/Assign" not in flow:
+            return False
+        start = flow[f"{slot}/Assign"].inputs[1]
+        own = flow[f"{weight}/Assign"].inputs[1] if f"{weight}/Assign" in flow else weight
+        return weight in flow.upstream([start]) or flow.origin(start) is flow.origin(own)
 
-    def _learn_slots(self) -> None:
-        """Take one step with every slot at zero, and see which slots come out alike."""
-        rig = self.rig
-        if not self.slots:
-            return
-        state = self.start_fresh(rig.revealing_state)
-        for slot in (slot for slots in self.tf1_slots.values() for slot in slots):
-            state[slot] = _compact(np.zeros_like(state[slot]))
-        for variable in (variable for slots in self.slots.values() for variable in slots):
-            variable.assign(np.zeros(variable.shape, variable.dtype))
-        step = self.stepper.step(rig.batch(0, "uniform"), state)
-        if step is None:
-            raise InputError("TF1 gives NaN on generated batches: pass real ones with --data")
-
-        # Weights with as many slots share an optimizer, and so a layout.
-        groups = defaultdict(list)
-        for link in rig.setup.links:
-            ours = optimizer_state.slot_values(link, self.tf1_slots, step.after)
-            theirs = [
-                np.asarray(slot.value.read_value()) for slot in self.slots.get(link.index, ())
-            ]
-            if ours and theirs:
-                groups[len(ours), len(theirs)].append((link.index, _sample(ours), _sample(theirs)))
-        for members in groups.values():
-            indices, *samples = zip(*members, strict=True)
-            tf1, port = (list(np.concatenate(side, axis=1)) for side in samples)
-            learnt = optimizer_state.learn_rules(tf1, port, rate_at(self.optimizer, 0))
-            self.rules |= dict.fromkeys(indices, learnt)
-
-    def _at_step(self, state: State, step: int) -> State:
-        changed = {
-            name: np.asarray(np.float32(beta) ** (step + 1), state[name].dtype)
-            for name, beta in self.powers.items()
-        }
-        if self.counter and self.pace:
-            changed[self.counter] = np.asarray(step * self.pace, state[self.counter].dtype)
-        return state | changed
+    def at_step(self, state: State, step: int) -> State:
+        """`state` with TF1's counters after so many steps."""
+        clocks = self.pairs.old_clocks.items()
+        return state | {name: np.asarray(c.at(step), state[name].dtype) for name, c in clocks}
 
     def start_fresh(self, state: State, step: int = 0) -> State:
-        """Reset the port's optimizer, and give `state` with TF1's reset."""
+        """Reset the port's optimizers, and give `state` with TF1's reset."""
         self.stepper.restore(self.fresh)
-        self.optimizer._iterations.assign(step)
+        for variable, clock in self.pairs.port_clocks if step else ():
+            variable.assign(np.asarray(clock.at(step), variable.dtype.as_numpy_dtype))
         averages = {shadow: state[name] for name, shadow in self.rig.old.shadows.items()}
-        return self._at_step(state | self.initial | averages, step)
+        copies = {slot: state[self.slots[slot]] for slot in self._copies}
+        state = self.at_step(state | self.initial | averages | copies, step)
+        self._fill_slots(state, set(copies))
+        return state
 
-    def resume(self, state: State) -> State:
-        """Give the port's optimizer the slots and the step count of `state`."""
+    def start_faded(self, state: State) -> State:
+        """As after so many small gradients that the slots have decayed to nothing."""
+        state = self.start_fresh(state)
+        filled = [slot for slot in self.slots if slot not in self._copies and state[slot].any()]
+        if not filled or not self.stepper.reading.shares_gradients:
+            return state
+        after = self.stepper.probe(self.rig.batch(0), state, Steering(0.0)).after
+        faded = {slot for slot in filled if (np.abs(after[slot]) < np.abs(state[slot])).any()}
+        state = self.start_fresh(state) | {slot: np.zeros_like(state[slot]) for slot in faded}
+        self._fill_slots(state, faded)
+        return state
+
+    def _fill_slots(self, state: State, names: set[str]) -> None:
+        """Give the port's slots the values of those of TF1's."""
+        for index, slots in self.pairs.slots.items() if names else ():
+            link = self.rig.setup.pairing.links[index]
+            values = optimizer_state.slot_values(link, self.old_slots, state)
+            for slot in slots:
+                if self.old_slots[link.parts[0]][slot.rule.source] in names:
+                    done = int(step_counter(slot.optimizer)) if slot.optimizer else 0
+                    rate = rate_at(slot.optimizer, max(done - 1, 0)) if slot.optimizer else 1.0
+                    optimizer_state.assign_slots([slot.variable], values, [slot.rule], rate)
+
+    def counter(self, training: Training) -> tuple[str | None, float]:
+        """TF1's global step, and by how much a step advances it."""
+        every = replace(training, counters=[*training.counters, *self.numbers])
+        name = tf1_training.global_step(every, self.rig.old.state)
+        clock = self.pairs.old_clocks.get(name or "")
+        return name, clock.pace / clock.period if clock and not clock.cycle else 0
+
+    def steps_taken(self, training: Training) -> tuple[int, str]:
+        """How many updates this train op has made, and how that is known."""
+        state, clocks = self.rig.old.state, self.pairs.old_clocks
+        name, pace = self.counter(training)
+        step = int((float(state[name]) - clocks[name].start) // pace) if name and pace else None
+        own = [name for name in training.counters if name in clocks and clocks[name].is_power]
+        return tf1_training.steps_taken(state, step, {name: clocks[name].ratio for name in own})
+
+    def resume(self) -> State:
+        """Give the port's optimizers the saved slots and step counts, and give that state."""
+        state, trace = self.rig.old.state, self.stepper.trace
         self.stepper.restore(self.fresh)
-        self.optimizer._iterations.assign(self.count)
-        rate = rate_at(self.optimizer, max(self.count - 1, 0))
-        for index, rules in self.rules.items():
-            values = optimizer_state.slot_values(
-                self.rig.setup.pairing.links[index], self.tf1_slots, state
-            )
-            optimizer_state.assign_slots(self.slots[index], values, rules, rate)
+        counts = {}
+        for objective in self.stepper.objectives:
+            for training in objective.trainings:
+                count = self.steps_taken(training)[0]
+                taped = {i for tape in objective.tapes for i in trace.tapes[tape].weights}
+                for link in (k for k in self.rig.setup.links if k.parts[0] in training.variables):
+                    if link.index in taped and (optimizer := trace.optimizers.get(link.index)):
+                        counts |= {id(each.value): count for each in optimizer.variables}
+        usual = self.steps_taken(self.trainings[0])[0] if self.trainings else 0
+        for variable, clock in self.pairs.port_clocks:
+            value = clock.at(counts.get(id(variable), usual))
+            variable.assign(np.asarray(value, variable.dtype.as_numpy_dtype))
+        for name, variable in self.pairs.numbers:
+            variable.assign(np.asarray(state[name], variable.dtype.as_numpy_dtype))
+        self._fill_slots(state, set(self.slots))
         for index, average in self._averages().items():
             average.assign(self._tf1_average(index, state))
         return state
 
+    @property
+    def carried(self) -> set[str]:
+        """TF1's variables that `resume` gives the port."""
+        links = self.rig.setup.pairing.links
+        slots = {
+            self.old_slots[part][slot.rule.source]
+            for index, each in self.pairs.slots.items()
+            for slot in each
+            for part in links[index].parts
+        }
+        shadows = {
+            self.rig.old.shadows[p] for index in self._averages() for p in links[index].parts
+        }
+        return {*slots, *shadows, *self.pairs.old_clocks, *(name for name, _ in self.pairs.numbers)}
+
     def _averages(self) -> dict[int, Any]:
         """The port's moving averages of weights that TF1 averages too."""
-        if not self.optimizer.use_ema:
-            return {}
         index = {id(weight): i for i, weight in enumerate(self.rig.port.weights)}
-        pairs = zip(
-            self.optimizer._trainable_variables,
-            self.optimizer._model_variables_moving_average,
-            strict=True,
-        )
         links, shadows = self.rig.setup.pairing.links, self.rig.old.shadows
         found = {
             index[id(weight)]: average
-            for weight, average in pairs
+            for optimizer in self.stepper.reading.optimizers
+            for weight, average in zip(
+                built_for(optimizer), moving_averages(optimizer), strict=False
+            )
             if index.get(id(weight)) in links
         }
         return {i: average for i, average in found.items() if set(links[i].parts) <= shadows.keys()}
@@ -156,11 +189,6 @@ class Optimizers:
             before, after = (self._tf1_average(index, state) for state in (step.state, step.after))
             measure = compare_changes(before, after, np.asarray(average), "state")
             step.measures["state"]["average", index] = measure
-
-
-def _sample(slots: list[Array]) -> Array:
-    """One row for each slot, of at most 500 elements."""
-    return np.stack([slot.ravel()[:: slot.size // 500 + 1] for slot in slots])
 
 
 def _compact(array: Array) -> Array:

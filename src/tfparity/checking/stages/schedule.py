@@ -1,112 +1,182 @@
-"""Compare the two learning rates over a long training, without training for long."""
+"""Find the steps of a long training at which something may change, without training for long.
+
+These only say where to look. Whether the sides differ there is seen by taking the step.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tfparity.checking.rig import Rig
-from tfparity.graph.flow import VARIABLES, Array
-from tfparity.graph.runner import State
+from tfparity.checking.stages.optimizers import Optimizers
+from tfparity.graph.flow import COPIES, VARIABLES, Flow, Node, ops
+from tfparity.graph.training import Trained
 from tfparity.weights.optimizer_state import rate_at, schedule_of
 
-HORIZON = 10_000_000  # steps up to which the learning rates are compared
-MOST_STEPS = 24  # that are really taken, where a rate cannot be read
+HORIZON = 10_000_000  # steps up to which the two sides are compared
+TESTS = ops("FloorMod Mod FloorDiv Equal NotEqual Less LessEqual Greater GreaterEqual")
+
+
+@dataclass
+class Group:
+    """Weights that each side steps with one optimizer."""
+
+    trained: Trained  # how TF1 trains the first of them
+    optimizer: Any  # the port's; None if its step has none
+    indices: list[int]
 
 
 class Schedule:
-    """`counter` is TF1's global step, and `state_at` gives its state after so many steps."""
-
-    def __init__(
-        self,
-        rig: Rig,
-        feeds: Mapping[str, Array],
-        counter: str | None,
-        pace: int,
-        state_at: Callable[[int], State],
-    ) -> None:
-        self.rig, self.feeds, self.counter, self.state_at = rig, feeds, counter, state_at
-        self.pace = max(pace, 1)
-        self.optimizer, self.flow = rig.port.model.optimizer, rig.old.runner.flow
-        settings = rig.old.training.main.settings if rig.old.training else {}
-        self.tensor = settings.get("learning_rate")
-        if self.tensor and not self.flow.fetchable(self.flow[self.tensor]):
-            self.tensor = None
+    def __init__(self, optimizers: Optimizers) -> None:
+        self.optimizers, self.stepper, self.rig = optimizers, optimizers.stepper, optimizers.rig
+        self.flow, self.feeds = (
+            self.rig.old.runner.flow,
+            self.rig.feeds(self.rig.batch(0), training=True),
+        )
+        self._rates: dict[int, dict[int, tuple[float, float]]] = {}
 
     @cached_property
-    def rates(self) -> dict[int, tuple[float, float]]:
-        """TF1's and the port's rate, by step. It is empty if TF1's cannot be read."""
-        if self.tensor is None:
+    def groups(self) -> list[Group]:
+        found: dict[tuple[Any, ...], Group] = {}
+        for link in self.rig.setup.links:
+            if trained := self.stepper.trained.get(link.parts[0]):
+                optimizer = self.stepper.trace.optimizers.get(link.index)
+                rate = trained.settings.get("learning_rate")
+                key = trained.optimizer, rate and self.flow.origin(rate).name, id(optimizer)
+                found.setdefault(key, Group(trained, optimizer, [])).indices.append(link.index)
+        return list(found.values())
+
+    def rate_tensor(self, group: Group) -> str | None:
+        tensor = group.trained.settings.get("learning_rate")
+        return tensor if tensor and self.flow.fetchable(self.flow[tensor]) else None
+
+    def rates(self, group: Group) -> dict[int, tuple[float, float]]:
+        """TF1's and the port's rate, by step. It is empty if either cannot be read."""
+        tensor = self.rate_tensor(group)
+        if tensor is None or group.optimizer is None:
             return {}
-        steps, inputs = {0}, self.flow.upstream([self.tensor])
-        if schedule_of(self.optimizer) or self.counter in inputs:
-            spread = np.geomspace(8, HORIZON, 30).astype(int).tolist()
-            turns = {turn + shift for turn in self._turns(inputs) for shift in (-1, 0, 1, 2)}
-            steps |= {*range(8), *spread, *turns}
-        return {n: (self._tf1_rate(n), rate_at(self.optimizer, n)) for n in sorted(steps) if n >= 0}
+        if id(group) not in self._rates:
+            steps, clocks = {0}, self.optimizers.pairs.old_clocks
+            if schedule_of(group.optimizer) or not self.flow.upstream([tensor]).isdisjoint(clocks):
+                turns = {turn + shift for turn in self._turns_of(group) for shift in (-1, 0, 1, 2)}
+                steps |= {*range(8), *np.geomspace(8, HORIZON, 30).astype(int).tolist(), *turns}
+            self._rates[id(group)] = {
+                n: (self.old_rate(tensor, n), rate_at(group.optimizer, n)) for n in sorted(steps)
+            }
+        return self._rates[id(group)]
 
-    def _tf1_rate(self, step: int) -> float:
-        assert self.tensor is not None
-        values = self.rig.old.runner.run([self.tensor], self.feeds, self.state_at(step))
-        return float(values[self.tensor])
+    def old_rate(self, tensor: str, step: int) -> float:
+        state = self.optimizers.at_step(self.rig.old.state | self.optimizers.initial, step)
+        return float(self.rig.old.runner.run([tensor], self.feeds, state)[tensor].ravel()[0])
 
-    def _turns(self, tf1_nodes: Iterable[str]) -> set[int]:
+    def _turns_of(self, group: Group) -> set[int]:
         """A schedule turns at the numbers that it is made of."""
-        constants = [self.flow.constant(name) for name in tf1_nodes]
-        ours = [n for value in constants for n in _whole_numbers(value)]
-        schedule = schedule_of(self.optimizer)
+        tensor, schedule = self.rate_tensor(group), group.optimizer and schedule_of(group.optimizer)
+        nodes = self.flow.upstream([tensor] if tensor else [])
         settings = vars(schedule).values() if schedule else ()
-        theirs = [n for value in settings for n in _whole_numbers(value)]
-        return {*theirs, *(number // self.pace for number in ours)}
+        theirs = {number for value in settings for number in _whole_numbers(value)}
+        return theirs | self._old_steps(self.flow[name] for name in nodes)
+
+    def _old_steps(self, nodes: Iterable[Node]) -> set[int]:
+        """The steps at which a counter reaches the numbers that these nodes hold."""
+        state, clocks = self.rig.old.state, self.optimizers.pairs.old_clocks
+        paces = {clock.pace / clock.period for clock in clocks.values() if clock.pace > 0} or {1}
+        values = [
+            self.feeds.get(node.output, state.get(node.name, self.flow.constant(node.output)))
+            for node in nodes
+            if node.name not in clocks
+        ]
+        numbers = (number for value in values for number in _whole_numbers(value))
+        return {max(int(number / pace), 1) for number in numbers for pace in paces}
 
     @cached_property
-    def mismatch(self) -> int | None:
-        """The first step at which the two schedules have another shape."""
-        if not self.rates:
-            return None
-        tf1_top, port_top = (max(side) or 1 for side in zip(*self.rates.values(), strict=True))
-        for step, (ours, theirs) in self.rates.items():
-            if not math.isclose(ours / tf1_top, theirs / port_top, rel_tol=1e-3, abs_tol=1e-6):
-                return step
-        return None
+    def suspects(self) -> list[int]:
+        """For each group, the first step at which its two schedules have another shape, and the
+        step after which TF1's rate changes most."""
+        found = []
+        for rates in map(self.rates, self.groups):
+            tops = [max(side) or 1 for side in zip(*rates.values(), strict=True)]
+            found += [
+                step
+                for step, (ours, theirs) in rates.items()
+                if not math.isclose(ours / tops[0], theirs / tops[1], rel_tol=2e-3, abs_tol=2e-6)
+            ][:1]
+            changes = {n: abs(rates[n][0] - rates[n + 1][0]) for n in rates if n + 1 in rates}
+            found += [max(changes, key=lambda n: changes[n])] if any(changes.values()) else []
+        return list(dict.fromkeys(found))
 
     @cached_property
-    def steepest_change(self) -> int | None:
-        """The step after which TF1's rate changes most."""
-        changes = {
-            step: abs(rate - self.rates[step + 1][0])
-            for step, (rate, _) in self.rates.items()
-            if step + 1 in self.rates and rate != self.rates[step + 1][0]
+    def _timed(self) -> tuple[list[Node], list[Node]]:
+        """The ops of each side that follow from its counters alone."""
+        rig, trace, pairs = self.rig, self.stepper.trace, self.optimizers.pairs
+        assert rig.old.training is not None
+        later = [name for names in self.stepper.reading.afterwards for name in names]
+        step = self.flow.needed([*rig.old.training.targets, *later, *self.stepper.losses])
+        arrays = [name for name in step if self.flow[name].op in VARIABLES]
+        arrays = [name for name in arrays if self.flow[name].declared_shape]
+        ours = _computed_from(self.flow, pairs.old_clocks, arrays) & step
+        weights = {*trace.weight_nodes.values(), *trace.inputs} - set(self._port_clocks)
+        theirs = _computed_from(trace.flow, self._port_clocks, weights)
+        return self.flow.in_order(ours), trace.flow.in_order(theirs)
+
+    @cached_property
+    def _port_clocks(self) -> list[str]:
+        nodes = (self.stepper.trace.node_of(v) for v, _ in self.optimizers.pairs.port_clocks)
+        return [node for node in nodes if node]
+
+    def turns(self, *, tests_only: bool) -> list[int]:
+        """The numbers that meet a counter on either side. A test is a comparison or a remainder."""
+        ours, theirs = (
+            [n for n in side if n.op in TESTS or not tests_only] for side in self._timed
+        )
+        trace = self.stepper.trace
+        held = {
+            trace.node_of(v): v
+            for v in self.stepper.variables
+            if v.shape.rank == 0 and v.dtype.is_numeric
         }
-        return max(changes, key=lambda step: changes[step], default=None)
+        values = [
+            np.asarray(held[node.name]) if node.name in held else trace.flow.constant(node.output)
+            for node in _operands(trace.flow, theirs)
+            if node.name not in self._port_clocks
+        ]
+        found = {number for value in values for number in _whole_numbers(value)}
+        found |= self._old_steps(_operands(self.flow, ours))
+        return sorted(turn for turn in found if turn > 2)
 
-    def steps_to_take(self) -> list[int]:
-        """Late steps, if time matters in a way that `rates` does not cover.
+    @property
+    def tabled(self) -> set[int]:
+        """The turns at which the rates themselves are compared."""
+        return {
+            turn for group in self.groups if self.rates(group) for turn in self._turns_of(group)
+        }
 
-        That is so for a hand-written optimizer, a second rate, or a loss that reads the step.
-        """
-        training, flow = self.rig.old.training, self.flow
-        if training is None:
-            return []
-        writes = [each.write.name for each in training.variables.values()]
-        covered = {flow.origin(self.tensor).name} if self.tensor else set()
-        inputs = flow.upstream(writes, covered)
-        timed = flow.downstream([self.counter], covered) & inputs if self.counter in inputs else ()
-        if not timed and (self.tensor or not schedule_of(self.optimizer)):
-            return []
-        weights = {name for name in inputs if flow[name].op in VARIABLES} - {self.counter}
-        clocks = set(timed) - flow.downstream(weights)
-        turns = self._turns(flow.upstream(clocks))
-        most = 3 if self.rig.old.large else MOST_STEPS
-        spread = [HORIZON // 10, 1000, 30_000, 30]
-        near = [turn + shift for shift in (1, 0, -1) for turn in sorted(turns) if turn > 2]
-        return sorted(list(dict.fromkeys([*spread, *near]))[:most])
+    @property
+    def reaches_loss(self) -> bool:
+        """Whether a loss reads the step, as for a weight on one of its terms that grows."""
+        trace, clocks = self.stepper.trace, self.optimizers.pairs.old_clocks
+        ours = self.flow.upstream(self.stepper.losses).intersection(clocks)
+        return bool(ours or trace.flow.upstream(trace.losses).intersection(self._port_clocks))
+
+
+def _computed_from(flow: Flow, sources: Iterable[str], others: Iterable[str]) -> set[str]:
+    return flow.downstream(sources) - flow.downstream(others)
+
+
+def _operands(flow: Flow, nodes: list[Node]) -> list[Node]:
+    """What these ops are given, through copies and arithmetic on a few numbers."""
+
+    def behind(node: Node) -> list[Node]:
+        return flow.parents(node) if node.op in COPIES | ops("Add AddV2 Sub Mul") else []
+
+    return list(flow.walk([tensor for node in nodes for tensor in node.inputs], behind))
 
 
 def _whole_numbers(value: Any) -> list[int]:
-    if not isinstance(value, int | float | list | tuple | np.ndarray):
+    if not isinstance(value, int | float | list | tuple | np.ndarray) or np.size(value) > 1000:
         return []
-    numbers = [n for n in np.ravel(value)[:50] if isinstance(n, np.integer | np.floating)]
+    numbers = [n for n in np.ravel(value) if isinstance(n, np.integer | np.floating)]
     return [int(number) for number in numbers if 1 <= number < HORIZON]

@@ -1,67 +1,18 @@
-"""What an optimizer's settings tell, and no few steps would."""
-
-import math
-from typing import Any
+"""What an optimizer does outside the steps that are compared."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.findings import at_weight, show
+from tfparity.checking.findings import at_weight
 from tfparity.checking.report import Finding
-from tfparity.checking.rig import Rig
-from tfparity.checking.stages.evidence import Evidence
+from tfparity.checking.setup.readings import Reading
 from tfparity.ports.port import is_library_object
-from tfparity.ports.tracing import Trace
-
-# What TF1's optimizers have no argument for.
-IMPLIED: dict[str, dict[str, Any]] = {
-    "GradientDescent": {"momentum": 0.0},
-    "Adam": {"amsgrad": False},
-}
 
 
-def _same(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=1e-5)
-
-
-def differing_settings(evidence: Evidence) -> dict[str, tuple[Any, Any]]:
-    """TF1's and the port's value of each hyper-parameter that they do not share."""
-    optimizers, main = evidence.optimizers, evidence.main
-    wanted = {**IMPLIED.get(main.optimizer, {}), **main.flags, **optimizers.settings}
-    wanted.pop("learning_rate", None)
-    given: dict[str, Any] = {name: getattr(optimizers.optimizer, name, None) for name in wanted}
-    return {
-        name: (value, given[name])
-        for name, value in wanted.items()
-        if isinstance(given[name], float | int | np.floating) and not _same(value, given[name])
-    }
-
-
-def settings_finding(evidence: Evidence, differing: dict[str, tuple[Any, Any]]) -> Finding:
-    kind = evidence.main.optimizer
-    ours = ", ".join(f"{name} {show(value)}" for name, (value, _) in differing.items())
-    theirs = ", ".join(f"{name} {show(value)}" for name, (_, value) in differing.items())
-    fix = ", ".join(f"{name}={show(value)}" for name, (value, _) in differing.items())
-    catalogued = "epsilon" in differing and kind in ("Adam", "Adadelta")
-    slug = f"{kind.lower()}-epsilon" if catalogued else None
-    cause = f"TF1's {kind} uses {ours}, the port's uses {theirs}"
-    return Finding("update", None, cause, f"pass `{fix}`", slug, evidence.main.write.name)
-
-
-def unseen_setting(evidence: Evidence) -> Finding | None:
-    """An epsilon may matter only after thousands of steps, once the slots have decayed to it."""
-    differing = differing_settings(evidence)
-    # In an optimizer that the user wrote, the same name may mean something else.
-    if "epsilon" in differing and is_library_object(evidence.optimizers.optimizer):
-        return settings_finding(evidence, differing)
-    return None
-
-
-def needless_averages(evidence: Evidence) -> list[Finding]:
-    """No few steps show this: Keras puts its averages in the weights' place only later."""
-    optimizer = evidence.optimizers.optimizer
-    if optimizer.use_ema and (optimizer.ema_overwrite_frequency or not evidence.rig.old.shadows):
+def needless_averages(reading: Reading) -> list[Finding]:
+    """No step shows this: `fit` ends by putting Keras's averages in the weights' place."""
+    if any(each.use_ema for each in reading.optimizers) and not reading.rig.old.shadows:
         cause = (
             "the port's optimizer overwrites the weights with their moving average; TF1 does not"
         )
@@ -69,24 +20,28 @@ def needless_averages(evidence: Evidence) -> list[Finding]:
     return []
 
 
-def crash_on_repeats(rig: Rig, trace: Trace) -> Finding | None:
+def crash_on_repeats(reading: Reading) -> Finding | None:
     """Some stock optimizers index past their slots when a sparse gradient repeats an id."""
-    optimizer = rig.port.model.optimizer
-    if not (trace.sparse_gradients and rig.old.training and is_library_object(optimizer)):
-        return None
-    twin, table = (
-        type(optimizer).from_config(optimizer.get_config()),
-        keras.Variable(np.ones((4, 2)), dtype="float32"),
-    )
-    try:
-        twin.apply(
-            [tf.IndexedSlices(tf.ones((3, 2)), tf.constant([3, 3, 3]), tf.shape(table))], [table]
-        )
-    except tf.errors.InvalidArgumentError:
-        name = rig.old.training.main.optimizer
-        cause = (
-            f"TF1's {name} sums the gradients of repeated ids in LAYER; the port's fails on them"
-        )
-        fix = f"use `tfparity.compat.{name}`"
-        return at_weight(rig, "update", trace.sparse_gradients[0], cause, fix, "repeated-ids")
+    rig, links = reading.rig, reading.rig.setup.pairing.links
+    trained = rig.old.training.variables if rig.old.training else {}
+    for index in reading.trace.sparse_gradients:
+        optimizer = reading.trace.optimizers.get(index)
+        if index not in links or links[index].parts[0] not in trained:
+            continue
+        if is_library_object(optimizer) and _fails_on_repeats(optimizer):
+            name = trained[links[index].parts[0]].optimizer
+            cause = f"TF1's {name} sums the gradients of repeated ids in LAYER"
+            fix = f"use `tfparity.compat.{name}`"
+            cause += "; the port's fails on them"
+            return at_weight(rig, "update", index, cause, fix, "repeated-ids")
     return None
+
+
+def _fails_on_repeats(optimizer: keras.Optimizer) -> bool:
+    twin = type(optimizer).from_config(optimizer.get_config())
+    table = keras.Variable(np.ones((4, 2)), dtype="float32")
+    try:
+        twin.apply([tf.IndexedSlices(tf.ones((3, 2)), tf.constant([3] * 3), table.shape)], [table])
+    except tf.errors.InvalidArgumentError:
+        return True
+    return False

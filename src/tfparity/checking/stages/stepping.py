@@ -1,206 +1,250 @@
 """One training step on both sides from a common state, and what each of them computed."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.rig import Rig
+from tfparity.checking.setup.readings import Reading
+from tfparity.checking.stages.old_step import OldStep
 from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.outputs import Outputs
 from tfparity.checking.verdict import Stage
-from tfparity.graph.flow import Array, node_name
+from tfparity.graph.flow import Array
 from tfparity.graph.penalties import penalty_terms
 from tfparity.graph.runner import State
-from tfparity.measure import (
-    Measure,
-    finite,
-)
-from tfparity.ports.tracing import Trace
+from tfparity.measure import Measure, finite
+from tfparity.ports.step_trace import Factors
+
+
+class Steering(NamedTuple):
+    """Factors that both sides apply between the gradients and the update."""
+
+    gradients: float = 1.0
+    weights: float = 1.0
+    objective: int | None = None  # the only one that gets a gradient; None for all
+
+    def of(self, objective: int) -> Factors:
+        aimed = self.objective in (None, objective)
+        return Factors(self.gradients, self.weights) if aimed else Factors(0.0)
+
+
+AS_IT_IS = Steering()
 
 
 @dataclass
 class Values:
     """What one side computed. Gradients and weights are laid out as the port's, by its index."""
 
-    outputs: list[Array]
-    loss: Array
-    penalty: float  # the part of the loss that reads no data
-    gradients: dict[int, Array]
+    outputs: list[Array] = field(default_factory=list)
+    losses: list[Array] = field(default_factory=list)  # of each objective
+    penalties: list[float] = field(default_factory=list)  # the part of each that reads no data
+    gradients: dict[int, Array] = field(default_factory=dict)  # summed over the objectives
     weights: dict[int, Array] = field(default_factory=dict)  # after the step
+    focus: int = 0  # the objective that `loss` and `penalty` are of
+
+    @property
+    def loss(self) -> Array:
+        return self.losses[self.focus] if self.losses else np.zeros(())
+
+    @property
+    def penalty(self) -> float:
+        return self.penalties[self.focus] if self.losses else 0.0
 
     @property
     def data_loss(self) -> float:
         return float(self.loss) - self.penalty
 
+    def add(self, gradients: dict[int, Array]) -> None:
+        for index, gradient in gradients.items():
+            known = self.gradients.get(index)
+            self.gradients[index] = gradient if known is None else known + gradient
+
 
 @dataclass
 class Step:
     batch: Batch
-    state: State
-    scale: float  # by which the gradients were multiplied before the update
+    state: State  # as the update found it
+    steering: Steering
     tf1: Values
     port: Values
-    rows: dict[str, Array]  # the ids of each sparse gradient in TF1
+    rows: dict[str, Array] = field(default_factory=dict)  # the ids of each sparse gradient in TF1
+    seen: list[State] = field(default_factory=list)  # the state at which each loss was taken
     after: State = field(default_factory=dict)
     measures: dict[Stage, dict[Any, Measure]] = field(default_factory=dict)
 
     def failing(self, stage: Stage) -> list[Any]:
         return [key for key, measure in self.measures.get(stage, {}).items() if not measure.passes]
 
+    @property
+    def failing_stages(self) -> set[Stage]:
+        return {stage for stage in self.measures if self.failing(stage)}
+
     def drop_agreeing_arrays(self) -> None:
         """Drop the arrays of the weights that agree. Together they are several times the model."""
         needed = {key for stage in ("gradients", "update", "state") for key in self.failing(stage)}
+        self.seen = []
         for side in (self.tf1, self.port):
             side.gradients = {i: array for i, array in side.gradients.items() if i in needed}
             side.weights = {i: array for i, array in side.weights.items() if i in needed}
 
     def forget_arrays(self) -> None:
         """Only a step that shows a new fault needs any."""
-        self.state = {}
+        self.state, self.seen = {}, []
         for side in (self.tf1, self.port):
             side.gradients, side.weights = {}, {}
 
 
 class Stepper:
-    def __init__(self, rig: Rig, trace: Trace) -> None:
-        assert rig.old.loss is not None
-        self.rig, self.trace, self.loss = rig, trace, rig.old.loss
-        flow, training = rig.old.runner.flow, rig.old.training
-        self.trained = training.variables if training else {}
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.rig, self.trace = reading, reading.rig, reading.trace
+        self.objectives, self.old = reading.objectives, OldStep(reading)
+        rig = self.rig
+        self.losses = [loss for objective in self.objectives for loss in objective.losses]
+        self.loss = self.losses[0] if self.losses else rig.setup.outputs[0]
+        self.trained = rig.old.training.variables if rig.old.training else {}
+        self.outputs = Outputs(rig, self.trace) if self._shares_outputs() else None
+        self._penalties = [self._find_penalties(number) for number in range(len(self.objectives))]
 
-        # The output may come from a second copy of the network, which training does not run.
-        in_loss, in_output = flow.upstream([self.loss]), flow.upstream(rig.setup.outputs)
+        known = [variable.value for variable in (*rig.port.model.variables, *reading.variables)]
+        every = {id(variable): variable for variable in (*known, *self.trace.variables)}
+        paired = {id(rig.port.weights[link.index].value) for link in rig.setup.links}
+        self.variables = [variable for key, variable in every.items() if key not in paired]
+
+    def _shares_outputs(self) -> bool:
+        """The output may come from a second copy of the network, which training does not run."""
+        rig, trace, flow = self.rig, self.trace, self.rig.old.runner.flow
+        if self.reading.in_turn or len(trace.outputs) != len(rig.setup.outputs):
+            return False
         uses = {use.name for weight in rig.old.weights if weight.anchor for use in weight.uses}
-        shared = uses & in_output <= in_loss and len(trace.outputs) == len(rig.setup.outputs)
-        self.outputs = Outputs(rig, trace) if shared else None
+        uses &= flow.upstream(rig.setup.outputs)
+        # The port's first call may be for other data, such as the next state in Q-learning.
+        labels = trace.inputs[len(rig.setup.signature.order) :]
+        own = trace.flow.downstream(labels).isdisjoint(trace.flow[t].name for t in trace.outputs)
+        return own and uses <= flow.upstream(self.losses[:1] or [self.loss])
 
-        self._updates = [*training.statistics, *training.loose_updates] if training else []
-        written = rig.old.runner.written_when([self.loss, *self._updates])
-        self.statistics = (written & (in_loss | in_output)) - self.trained.keys()
-
-        self._penalties = self._find_penalties()
-
-        model = rig.port.model
-        known = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
-        every = {id(variable): variable for variable in (*known, *trace.variables)}
-        weights = {id(weight.value) for weight in rig.port.weights}
-        self.variables = [variable for key, variable in every.items() if key not in weights]
-
-    def _find_penalties(self) -> tuple[list[str], list[str]]:
+    def _find_penalties(self, number: int) -> tuple[list[str], list[str]]:
         """TF1's terms and the port's. They are of use only if both sides have theirs apart."""
-        rig, trace = self.rig, self.trace
+        rig, trace, objective = self.rig, self.trace, self.objectives[number]
+        if len(objective.losses) != 1 or not objective.tapes:
+            return [], []
         data = [*rig.old.ends.inputs, *rig.old.ends.loss_inputs, *rig.old.ends.labels]
         parts = [part for link in rig.setup.links for part in link.parts]
-        ours = penalty_terms(rig.old.runner.flow, self.loss, rig.setup.outputs, data, parts)
+        flow, loss = rig.old.runner.flow, trace.losses[objective.tapes[0]]
+        ours = penalty_terms(flow, objective.losses[0], rig.setup.outputs, data, parts)
         weights = trace.weight_nodes.values()
-        theirs = penalty_terms(trace.flow, str(trace.loss), trace.outputs, trace.inputs, weights)
+        theirs = penalty_terms(trace.flow, loss, trace.outputs, trace.inputs, weights)
         if ours is None or theirs is None or not trace.watched.issuperset(theirs):
             return [], []
         return ours, theirs
 
     def save(self) -> list[Any]:
-        """All that the port's step changes besides the weights."""
+        """All that the port's step changes besides the paired weights."""
         return [variable.read_value() for variable in self.variables]
 
     def restore(self, saved: list[Any]) -> None:
         for variable, value in zip(self.variables, saved, strict=True):
             variable.assign(value, read_value=False)
 
-    def run_port(
-        self, batch: Batch, state: State, scale: float = 1.0, *, update: bool = False
-    ) -> Values:
-        """Without `update`, the new values of the trained weights are left out."""
-        rig = self.rig
-        result = rig.run_port(self.trace, batch, state, scale)
-        gradients = {i: np.asarray(tf.convert_to_tensor(g)) for i, g in result.gradients.items()}
-        weights = {
+    def run_port(self, batch: Batch, state: State, steering: Steering = AS_IT_IS) -> Values:
+        """The new values of the weights that got a gradient are left out."""
+        return self._run_port(batch, state, steering, update=False)[0]
+
+    def _run_port(
+        self, batch: Batch, state: State, steering: Steering, *, update: bool
+    ) -> tuple[Values, list[dict[int, Array]]]:
+        """Also gives the gradients of each objective."""
+        rig, trace = self.rig, self.trace
+        owners = {tape: n for n, each in enumerate(self.objectives) for tape in each.tapes}
+        with trace.steered({tape: steering.of(number) for tape, number in owners.items()}):
+            result = rig.run_port(trace, batch, state)
+        values = Values(self.outputs.of_port(result) if self.outputs else [])
+        parts: dict[int, dict[int, Array]] = defaultdict(dict)
+        taped: Any = result.gradients if self.reading.shares_gradients else {}
+        for (tape, index), gradient in taped.items():
+            parts[owners[tape]][index] = np.asarray(tf.convert_to_tensor(gradient))
+        for number, objective in enumerate(self.objectives):
+            values.add(parts[number])
+            if objective.losses and objective.tapes:
+                values.losses.append(result[trace.losses[objective.tapes[0]]])
+                terms = self._penalties[number][1]
+                values.penalties.append(sum(float(result[term].sum()) for term in terms))
+        values.weights = {
             link.index: np.asarray(rig.port.weights[link.index].value.read_value())
             for link in rig.setup.links
-            if update or link.index not in gradients
+            if update or link.index not in values.gradients
         }
-        outputs = self.outputs.of_port(result) if self.outputs else []
-        penalty = sum(float(result[term].sum()) for term in self._penalties[1])
-        return Values(outputs, result[str(self.trace.loss)], penalty, gradients, weights)
+        return values, [parts[number] for number in range(len(self.objectives))]
 
-    def run_old(self, batch: Batch, state: State) -> tuple[Values, dict[str, Array]]:
-        fetches = [self.loss, *self._penalties[0], *(self.outputs.fetches if self.outputs else [])]
-        fetches += [t for each in self.trained.values() for t in (each.gradient, each.indices) if t]
-        values = self.rig.run_old(list(dict.fromkeys(fetches)), batch, state, training=True)
-        dense = {name: self._dense(name, values, state) for name in self.trained}
-        gradients = {
-            link.index: link.gather(dense)
-            for link in self.rig.setup.links
-            if all(part in dense for part in link.parts)
-        }
-        outputs = self.outputs.of_tf1(values) if self.outputs else []
-        penalty = sum(float(values[term].sum()) for term in self._penalties[0])
-        return Values(outputs, np.asarray(values[self.loss].sum()), penalty, gradients), values
+    def run_old(self, batch: Batch, states: list[State]) -> Values:
+        """`states` has one for each phase of the step."""
+        values = Values()
+        for phase, state in zip(self.reading.phases, states, strict=True):
+            self._evaluate(phase, batch, state, values)
+        return values
 
-    def _dense(self, name: str, values: Mapping[str, Array], state: State) -> Array:
-        trained = self.trained[name]
-        if trained.indices is None:
-            return values[trained.gradient]
-        dense = np.zeros_like(state[name])
-        np.add.at(dense, values[trained.indices], values[trained.gradient])
-        return dense
+    def _evaluate(self, phase: list[int], batch: Batch, state: State, into: Values) -> State:
+        """Enter what TF1 computes for these objectives, and give all that was fetched."""
+        fetches = [t for n in phase for t in (*self.old.fetches(n), *self._penalties[n][0])]
+        fetches += self.outputs.fetches if self.outputs else []
+        raw = self.rig.run_old(list(dict.fromkeys(fetches)), batch, state, training=True)
+        into.outputs = self.outputs.of_tf1(raw) if self.outputs else []
+        for number in phase:
+            objective = self.objectives[number]
+            into.add(self.old.gradients(number, raw, state))
+            if objective.losses and objective.tapes:
+                into.losses.append(np.asarray(sum(raw[loss].sum() for loss in objective.losses)))
+                into.penalties.append(sum(float(raw[t].sum()) for t in self._penalties[number][0]))
+        return raw
 
     def step(
-        self, batch: Batch, state: State, scale: float = 1.0, *, update: bool = True
+        self, batch: Batch, state: State, steering: Steering = AS_IT_IS, *, update: bool = True
     ) -> Step | None:
         """None where TF1 itself gives NaN. The port's optimizer is left as the step leaves it.
 
         Without `update`, only untrained weights are followed through the step.
         """
-        tf1, raw = self.run_old(batch, state)
-        if not finite([tf1.loss, *tf1.outputs, *tf1.gradients.values()]):
+        phases, tf1 = self.reading.phases, Values()
+        steering = steering if self.reading.shares_gradients else AS_IT_IS
+        update |= len(phases) > 1 or self.old.writes_late or not self.reading.shares_gradients
+        raw = self._evaluate(phases[0], batch, state, tf1)
+        if not finite([*tf1.losses, *tf1.outputs, *tf1.gradients.values()]):
             return None
-        port = self.run_port(batch, state, scale, update=update)
-        rows = {name: raw[each.indices] for name, each in self.trained.items() if each.indices}
-        step = Step(batch, state, scale, tf1, port, rows, dict(state))
-        if self.rig.old.training:
+        port, gradients = self._run_port(batch, state, steering, update=update)
+        step = Step(batch, state, steering, tf1, port, after=dict(state))
+        for phase in phases:
+            before = dict(step.after)
+            step.seen.append(before)
+            if phase is not phases[0]:
+                raw = self._evaluate(phase, batch, before, tf1)
+            step.rows |= self.old.rows(phase, raw)
             if update:
-                self._update_tf1(step, raw, self.rig.old.training.targets)
-            self._update_statistics(step)
+                factors = {number: steering.of(number) for number in phase}
+                step.after |= self.old.update(factors, batch, before, raw, gradients)
+            step.after |= self.old.statistics(phase, batch, before)
+        return self._finished(step, update=update)
+
+    def probe(self, batch: Batch, state: State, steering: Steering) -> Step:
+        """A step of which only the update is of use. TF1 mostly need not run its network for it."""
+        with self.trace.probe():
+            port, gradients = self._run_port(batch, state, steering, update=True)
+            step = Step(batch, state, steering, Values(), port, after=dict(state))
+            for phase in self.reading.phases:
+                fetches = [t for n in phase for t in self.old.own_part(n, gradients[n])]
+                raw = self.rig.run_old(fetches, batch, state, training=True) if fetches else {}
+                step.rows |= self.old.rows(phase, raw)
+                factors = {number: steering.of(number) for number in phase}
+                step.after |= self.old.update(factors, batch, step.after, raw, gradients)
+            for number in range(len(self.objectives)):
+                step.state = self.old.inflated(number, steering.of(number).weights, step.state)
+            return self._finished(step, update=True)
+
+    def _finished(self, step: Step, *, update: bool) -> Step:
+        if update:
+            step.after |= self.old.afterwards(step.batch, step.after)
+        if self.rig.old.training:
             links = self.rig.setup.pairing.links
-            tf1.weights = {index: links[index].value(step.after) for index in port.weights}
+            step.tf1.weights = {i: links[i].value(step.after) for i in step.port.weights}
         return step
-
-    def _update_tf1(self, step: Step, raw: Mapping[str, Array], targets: list[str]) -> None:
-        """TF1's train op, on the port's gradients.
-
-        Where a gradient is all rounding, as for a bias before batch norm, Adam turns each side's
-        own noise into a full step. The update rule can only be judged on the same gradients.
-        """
-        feeds = self.rig.feeds(step.batch, training=True) | self._gradient_feeds(step, raw)
-        step.after |= self.rig.old.runner.run([], feeds, step.state, targets)
-
-    def _update_statistics(self, step: Step) -> None:
-        """Run apart: with its gradients fed, the train op no longer waits for the forward pass."""
-        if self.statistics:
-            feeds = self.rig.feeds(step.batch, training=True)
-            targets = [node_name(self.loss), *self._updates]
-            moved = self.rig.old.runner.run([], feeds, step.state, targets)
-            step.after |= {name: moved[name] for name in self.statistics}
-
-    def _gradient_feeds(self, step: Step, raw: Mapping[str, Array]) -> dict[str, Array]:
-        """The port's gradients, in the layout of TF1's."""
-        ported: dict[str, Array] = {}
-        for link in self.rig.setup.links:
-            if link.index in step.tf1.gradients:
-                gradient = step.port.gradients.get(link.index, step.tf1.gradients[link.index])
-                link.scatter(gradient, ported, step.state)
-        feeds = {}
-        for name, trained in self.trained.items():
-            own = raw[trained.gradient]
-            value = ported.get(name, own)
-            if trained.indices and name in ported:
-                # Repeated ids stay apart, as clipping sees them, and share what the port has more.
-                ids, surplus = raw[trained.indices], value - self._dense(name, raw, step.state)
-                repeats = np.bincount(ids)[ids].reshape(-1, *[1] * (value.ndim - 1))
-                value = own + surplus[ids] / repeats
-            value = value.astype(own.dtype, copy=False)
-            feeds[trained.gradient] = value if step.scale == 1 else value * np.float32(step.scale)
-        return feeds

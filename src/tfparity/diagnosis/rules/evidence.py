@@ -18,11 +18,11 @@ UNKNOWN = "cause unknown"
 
 
 def at_loss(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
-    return Finding("loss", None, cause, fix, difference, node_name(evidence.stepper.loss))
+    return Finding("loss", None, cause, fix, difference, node_name(evidence.loss))
 
 
 def at_update(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
-    return Finding("update", None, cause, fix, difference, evidence.main.write.name)
+    return Finding("update", None, cause, fix, difference, evidence.group.trained.write.name)
 
 
 def at_call(

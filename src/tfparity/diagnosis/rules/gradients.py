@@ -21,12 +21,12 @@ def frozen(evidence: Evidence, step: Step) -> Finding | None:
     return None
 
 
-def _stops(flow: Flow, loss: str) -> list[str]:
+def _stops(flow: Flow, losses: list[str]) -> list[str]:
     """Where a gradient is stopped, leaving out those that `moments` and the losses put in."""
     reads = [n.name for n in flow.nodes.values() if n.op in VARIABLES | {"ReadVariableOp"}]
     return [
         node.name
-        for node in flow.in_order(flow.upstream([loss]) & flow.downstream(reads))
+        for node in flow.in_order(flow.upstream(losses) & flow.downstream(reads))
         if node.op == "StopGradient"
         and not any(reader.op == "SquaredDifference" for reader in flow.children(node))
     ]
@@ -35,8 +35,8 @@ def _stops(flow: Flow, loss: str) -> list[str]:
 def stopped(evidence: Evidence, step: Step) -> Finding | None:
     rig, trace = evidence.rig, evidence.stepper.trace
     failing = evidence.failing(step, "gradients")
-    ours = _stops(rig.old.runner.flow, evidence.stepper.loss)
-    theirs = _stops(trace.flow, str(trace.loss))
+    ours = _stops(rig.old.runner.flow, evidence.stepper.losses)
+    theirs = _stops(trace.flow, trace.losses)
     if len(ours) > len(theirs):
         cause = f"TF1 stops the gradient at {ours[0]}, after LAYER; the port lets it through"
         fix = "apply `keras.ops.stop_gradient` there"

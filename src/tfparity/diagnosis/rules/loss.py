@@ -2,15 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfparity._internals.optimizers import loss_arguments
 from tfparity.checking.findings import show
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
@@ -46,7 +48,9 @@ class Terms:
 
 def terms_of(evidence: Evidence, step: Step) -> Terms:
     trace, batch = evidence.stepper.trace, step.batch
-    output = evidence.rig.run_port(trace, batch, step.state)[trace.returned[0]]
+    output = np.zeros([len(batch.inputs[0]), 1], np.float32)  # a step need not call the model
+    if trace.returned:
+        output = evidence.rig.run_port(trace, batch, step.state)[trace.returned[0]]
     weights = batch.labels[1] if len(batch.labels) == 2 and len(trace.returned) == 1 else None
     if weights is None and batch.lengths is not None and output.ndim == 3:
         weights = (np.arange(output.shape[1]) < batch.lengths[:, None]).astype(np.float32)
@@ -67,7 +71,7 @@ def _loss_ops(evidence: Evidence) -> list[Node]:
     """TF1's ops between the labels and the loss."""
     rig, flow = evidence.rig, evidence.rig.old.runner.flow
     labels = [source.tensor for source in rig.setup.generator.labels] or rig.old.ends.inputs
-    return flow.in_order(flow.upstream([evidence.stepper.loss]) & flow.downstream(labels))[-80:]
+    return flow.in_order(flow.upstream([evidence.loss]) & flow.downstream(labels))[-80:]
 
 
 def _settings(evidence: Evidence, options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -83,10 +87,10 @@ def setting(evidence: Evidence, step: Step) -> Finding | None:
     loss, terms = _port_loss(evidence), terms_of(evidence, step)
     if not isinstance(loss, keras.Loss):
         return None
-    arguments = getattr(loss, "_fn_kwargs", {})
-    options = arguments or vars(loss)
+    arguments = loss_arguments(loss)
+    options = dict(arguments or vars(loss))
     for name, new in _settings(evidence, options):
-        with changed([loss], {name: new, "_fn_kwargs": {**arguments, name: new}}):
+        with changed([loss], {name: new}), mock.patch.dict(arguments, {name: new}):
             confirmed = terms.given_by(loss)
         if confirmed:
             cause = f"TF1's loss uses {name} {show(new)}, the port's uses {show(options[name])}"
@@ -110,7 +114,7 @@ def guarded_logarithm(evidence: Evidence, step: Step) -> Finding | None:
     """A hand-written cross-entropy keeps its probabilities from 0, which Keras need not."""
     flow, terms = evidence.rig.old.runner.flow, terms_of(evidence, step)
     nearest = float(np.minimum(terms.output, 1 - terms.output).min())
-    logarithms = [flow[name] for name in flow.upstream([evidence.stepper.loss])]
+    logarithms = [flow[name] for name in flow.upstream([evidence.loss])]
     for node in flow.in_order(node.name for node in logarithms if node.op == "Log"):
         guards = [c for c in constants_near(flow, [node]) if 0 < c < 1e-4]
         if guards and 0 <= nearest < 1e5 * guards[0] and _is_slight(terms, nearest, guards[0]):
@@ -133,50 +137,114 @@ def _is_slight(terms: Terms, probability: float, guard: float) -> bool:
 
 def other_loss(evidence: Evidence, step: Step) -> Finding | None:
     terms, loss = terms_of(evidence, step), _port_loss(evidence)
-    own = getattr(loss, "__name__", type(loss).__name__)
+    own = getattr(loss, "__name__", type(loss).__name__) if loss else "the one in its train_step"
     own += " with other arguments" if own in PLAIN_LOSSES + ENTROPIES else ""
-    plain = ((name, False) for name in PLAIN_LOSSES)
-    for name, logits in [*plain, *itertools.product(ENTROPIES, (True, False))]:
-        arguments = {"from_logits": True} if logits else {}
-        if terms.given_by(getattr(keras.losses, name)(**arguments)):
-            spelling = f"{name}({'from_logits=True' if logits else ''})"
-            cause = f"TF1's loss is {spelling}, the port's is {own}"
-            return at_loss(evidence, cause, f"use `keras.losses.{spelling}`")
+    for other in _stock_losses():
+        if terms.given_by(other):
+            cause = f"TF1's loss is {_name(other)}, the port's is {own}"
+            return at_loss(evidence, cause, f"use `keras.losses.{_name(other)}`")
     return None
 
 
-def output_weights(evidence: Evidence, step: Step) -> Finding | None:
-    """Fit TF1's loss, over all the steps, as a weighted sum of the port's loss for each output."""
+def _by_output(evidence: Evidence) -> list[Any]:
+    """The port's loss for each of its outputs, if it has several."""
     losses, count = evidence.rig.port.model.loss, len(evidence.rig.setup.outputs)
     losses = keras.tree.flatten(losses) * (1 if keras.tree.is_nested(losses) else count)
-    steps = [other for _, other in evidence.steps if other.port.outputs]
-    if not 1 < count == len(losses) == len(step.batch.labels) < len(steps) - 1:
-        return None
+    labelled = len(evidence.rig.setup.generator.labels) == count and evidence.stepper.outputs
+    return losses if labelled and 1 < count == len(losses) and all(losses) else []
+
+
+def _shares(evidence: Evidence, losses: Sequence[Any]) -> Array:
+    """By step and output: that loss, as a share of TF1's whole loss."""
+    steps = [other for *_, other in evidence.steps if other.tf1.losses]
     rows = []
     for other in steps:
         parts = zip(losses, other.batch.labels, other.port.outputs, strict=False)
         row = [np.mean(keras.losses.get(f)(tf.constant(y), tf.constant(p))) for f, y, p in parts]
         rows.append(np.array(row, float) / other.tf1.data_loss)
-    weights = np.linalg.lstsq(np.array(rows), np.ones(len(rows)))[0]
-    if not np.allclose(np.array(rows) @ weights, 1, rtol=1e-4):
+    return np.array(rows)
+
+
+def _fitted_weights(evidence: Evidence, losses: Sequence[Any]) -> Array | None:
+    """With which TF1's loss is, at every step, the weighted sum of these."""
+    try:
+        shares = _shares(evidence, losses)
+    except ValueError, tf.errors.InvalidArgumentError:
+        return None  # not a loss for labels of this shape
+    if not np.isfinite(shares).all():
         return None
-    wanted = f"[{', '.join(f'{weight:.4g}' for weight in weights)}]"
-    cause = f"TF1 weighs the losses of the outputs by {wanted}, the port otherwise"
-    return at_loss(evidence, cause, f"pass `loss_weights={wanted}` to `compile`")
+    weights = np.linalg.lstsq(shares, np.ones(len(shares)))[0]
+    fits = len(shares) > len(losses) + 1 and np.allclose(shares @ weights, 1, rtol=1e-4)
+    return weights if fits else None
+
+
+def _spelled_weights(weights: Array) -> str:
+    return f"[{', '.join(f'{weight:.4g}' for weight in weights)}]"
+
+
+def output_weights(evidence: Evidence, step: Step) -> Finding | None:
+    losses = _by_output(evidence)
+    if not losses or (weights := _fitted_weights(evidence, losses)) is None:
+        return None
+    cause = (
+        f"TF1 weighs the losses of the outputs by {_spelled_weights(weights)}, the port otherwise"
+    )
+    return at_loss(evidence, cause, f"pass `loss_weights={_spelled_weights(weights)}` to `compile`")
+
+
+def swapped(evidence: Evidence, step: Step) -> Finding | None:
+    """The port's losses in another order, or another stock loss on one output."""
+    losses = _by_output(evidence)
+    if not losses or _fitted_weights(evidence, losses) is not None:
+        return None
+    orders = list(itertools.islice(itertools.permutations(losses), 1, 24))
+    singles = [
+        [*losses[:i], f, *losses[i + 1 :]] for i in range(len(losses)) for f in _stock_losses()
+    ]
+    for number, wanted in enumerate([*orders, *singles]):
+        if (weights := _fitted_weights(evidence, wanted)) is not None:
+            ours, theirs = (f"[{', '.join(map(_name, each))}]" for each in (wanted, losses))
+            cause = f"TF1's losses, by output, are {ours}, and the port's are {theirs}"
+            cause += ": they are swapped" if number < len(orders) else ""
+            weighed = (
+                ""
+                if np.allclose(weights, 1, 1e-3)
+                else f", loss_weights={_spelled_weights(weights)}"
+            )
+            return at_loss(evidence, cause, f"pass `loss={ours}{weighed}` to `compile`")
+    return None
+
+
+def _stock_losses() -> list[Any]:
+    plain = [getattr(keras.losses, name)() for name in PLAIN_LOSSES]
+    kinds = itertools.product(ENTROPIES, (True, False))
+    return plain + [getattr(keras.losses, name)(from_logits=logits) for name, logits in kinds]
+
+
+def _name(loss: Any) -> str:
+    if not isinstance(loss, keras.Loss):
+        return str(getattr(loss, "__name__", show(loss)))
+    return f"{type(loss).__name__}({'from_logits=True' * bool(getattr(loss, 'from_logits', 0))})"
 
 
 def broadcast(evidence: Evidence, step: Step) -> Finding | None:
+    """One side holds a column against a row, and so compares every pair of examples."""
     terms = terms_of(evidence, step)
-    if terms.labels.ndim != 1 or terms.output.shape[1:] != (1,):
+    if not terms.labels.size == terms.output.size == len(terms.output) > 1:
         return None
-    if not same(float(np.mean(np.square(terms.output - terms.labels))), terms.tf1):
-        return None
-    cause = (
-        "TF1 subtracts labels of shape [n] from predictions of [n, 1], "
-        "which compares every pair of rows"
-    )
-    fix = "this is likely a fault of the TF1 model: decide whether to keep it"
-    return at_loss(evidence, cause, fix)
+    labels, output = terms.labels.ravel(), terms.output.ravel()
+    for distance, total in itertools.product((np.square, np.abs), (np.mean, np.sum)):
+        rows, pairs = (float(total(distance(each - labels))) for each in (output, output[:, None]))
+        cause = (
+            "labels of shape [n] against predictions of [n, 1], and so compares every pair of rows"
+        )
+        if same(pairs, terms.tf1) and same(rows, terms.port):
+            fix = "this is likely a fault of the TF1 model: decide whether to keep it"
+            return at_loss(evidence, f"TF1 broadcasts {cause}", fix)
+        if same(rows, terms.tf1) and same(pairs, terms.port):
+            fix = "give the labels and the predictions the same shape"
+            return at_loss(evidence, f"the port's loss broadcasts {cause}", fix)
+    return None
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:

@@ -1,85 +1,72 @@
-"""Rules for another learning rate, or another schedule."""
+"""Another learning rate, or another schedule."""
 
 import math
+from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 
-from tfparity.checking.findings import at_weight, show
-from tfparity.checking.report import Finding
+from tfparity.checking.findings import show
 from tfparity.checking.stages.evidence import Evidence
-from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import at_update
-from tfparity.measure import norm
+from tfparity.checking.stages.schedule import HORIZON
+from tfparity.diagnosis.old_optimizer import OldOptimizer, OldRate
+from tfparity.weights.optimizer_state import rate_at, schedule_of
 
 
-def several_rates(evidence: Evidence, step: Step) -> Finding | None:
-    flow, links = evidence.rig.old.runner.flow, evidence.rig.setup.pairing.links
-    rates = {
-        name: flow.scalar(trained.settings["learning_rate"])
-        for name, trained in evidence.stepper.trained.items()
-        if "learning_rate" in trained.settings
-    }
-    failing = evidence.failing(step, "update")
-    if len(set(rates.values())) < 2 or None in rates.values() or not failing:
-        return None
-    own = show(rates[links[failing[0]].parts[0]])
-    every = " and ".join(sorted(set(map(show, rates.values()))))
-    cause = f"TF1 uses the learning rates {every}: {own} for LAYER, where the port steps otherwise"
-    fix = "give each group of weights its own rate, with an optimizer for each"
-    return at_weight(evidence.rig, "update", failing[0], cause, fix)
+class Change(NamedTuple):
+    """Other settings for the port's optimizer, and how to say so."""
+
+    settings: dict[str, Any]
+    cause: str
+    fix: str
+    difference: str | None = None
 
 
-def rate(evidence: Evidence, step: Step) -> Finding | None:
-    optimizers = evidence.optimizers
-    rates = optimizers.schedule.rates
+def other_rate(evidence: Evidence, old: OldOptimizer | None) -> Change | None:
+    group, schedule = evidence.group, evidence.schedule
+    tensor, rates = schedule.rate_tensor(group), schedule.rates(group)
+    rate: Any = tensor and OldRate(schedule, tensor)
+    spelling = old and old.schedule
+    if not rates and old:
+        rate, spelling = _whole_rate(old, group.optimizer)
+        steps = [0, *np.geomspace(1, HORIZON, 22).astype(int).tolist()]
+        ours = [float(rate(step)) if callable(rate) else rate for step in steps]
+        rates = {
+            n: (each, rate_at(group.optimizer, n)) for n, each in zip(steps, ours, strict=True)
+        }
     negligible = 1e-6 * max((ours for ours, _ in rates.values()), default=0)
-    differing = [
-        number
-        for number, (ours, theirs) in rates.items()
-        if not math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=negligible)
-    ]
-    if not differing:
+    differing = (n for n in rates if not math.isclose(*rates[n], rel_tol=1e-4, abs_tol=negligible))
+    if (step := next(differing, None)) is None:
         return None
-    ours, theirs = map(show, rates[differing[0]])
-    if len(rates) == 1:
+
+    ours, theirs = map(show, rates[step])
+    steady = len({ours for ours, _ in rates.values()}) == 1
+    settings = {"learning_rate": rates[step][0] if steady else rate}
+    if steady and not schedule_of(group.optimizer):
         cause = f"TF1 uses learning rate {ours}, the port uses {theirs}"
-        return at_update(evidence, cause, f"pass `learning_rate={ours}`")
-    cause = f"the learning rate at step {differing[0]} is {ours} in TF1 and {theirs} in the port"
-    counter, pace = optimizers.counter, optimizers.pace
-    if counter and pace != 1:
-        cause += f": TF1's decay follows {counter}, which a step advances by {pace}"
-        fix = f"divide the decay steps by {pace}" if pace else f"use the constant rate {ours}"
-        return at_update(evidence, cause, fix, "decay-step-count")
-    if len({ours for ours, _ in rates.values()}) == 1:
-        return at_update(evidence, cause, f"use the constant rate {ours}")
-    fix = "give the schedule TF1's initial rate, decay steps, decay rate and staircase"
-    return at_update(evidence, cause, fix)
-
-
-def momentum_and_rate(evidence: Evidence, step: Step) -> Finding | None:
-    optimizers = evidence.optimizers
-    holds_rate = any(rule and rule.power for rules in optimizers.rules.values() for rule in rules)
-    if holds_rate and optimizers.schedule.steepest_change is not None:
-        cause = (
-            "when the learning rate changes, TF1's Momentum scales the whole velocity; "
-            "the port's keeps the old rate inside it"
-        )
-        return at_update(
-            evidence, cause, "use `tfparity.compat.Momentum`", "momentum-with-a-changing-rate"
-        )
-    return None
-
-
-def step_size(evidence: Evidence, step: Step) -> Finding | None:
-    failing = evidence.failing(step, "update")
-    if not failing:
-        return None
-    ours, theirs = evidence.changes(step, failing[0])
-    factor = float(np.vdot(ours, theirs) / np.vdot(theirs, theirs)) if theirs.any() else math.nan
-    if not norm(ours - factor * theirs) < 0.01 * norm(ours):
-        return None
-    cause = (
-        f"TF1's step for LAYER is {factor:.4g} times the port's, {evidence.run_of(step)}: "
-        "the learning rate or a factor on the gradient differs"
+        return Change(settings, cause, f"pass `learning_rate={ours}`")
+    cause = f"the learning rate at step {step} is {ours} in TF1 and {theirs} in the port"
+    assert evidence.rig.old.training is not None
+    counter, pace = evidence.optimizers.counter(evidence.rig.old.training)
+    if counter and pace != 1 and tensor and counter in schedule.flow.upstream([tensor]):
+        cause += f": TF1's decay follows {counter}, which a step advances by {pace:g}"
+        fix = f"divide the decay steps by {pace:g}" if pace else f"use the constant rate {ours}"
+        return Change(settings, cause, fix, "decay-step-count")
+    if steady:
+        return Change(settings, cause, f"use the constant rate {ours}")
+    return Change(
+        settings,
+        cause,
+        f"use the schedule `{spelling}`"
+        if spelling
+        else f"use the schedule that {tensor} computes",
     )
-    return at_weight(evidence.rig, "update", failing[0], cause, f"scale its rate by {factor:.4g}")
+
+
+def _whole_rate(old: OldOptimizer, port: Any) -> tuple[Any, str | None]:
+    """Keras 2.2's `decay` is a schedule, unless the port's optimizer has that argument too."""
+    rate, decay = rate_at(old.optimizer, 0), getattr(old.optimizer, "decay", 0)
+    if decay and not hasattr(port, "decay") and not old.schedule:
+        spelling = f"InverseTimeDecay({show(rate)}, 1, {show(decay)})"
+        return keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay), spelling
+    return schedule_of(old.optimizer) or rate, old.schedule

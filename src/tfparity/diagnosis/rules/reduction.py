@@ -21,8 +21,8 @@ def ratio(evidence: Evidence, step: Step) -> Finding | None:
     # A factor that is the same for batches of another size is not the size of the batch.
     constant = any(
         same(other.tf1.data_loss, factor * other.port.data_loss)
-        for _, other in evidence.steps
-        if len(other.batch.inputs[0]) != len(step.batch.inputs[0])
+        for *_, other in evidence.steps
+        if other.tf1.losses and len(other.batch.inputs[0]) != len(step.batch.inputs[0])
     )
     words = None
     if terms.weights is not None and not constant:

@@ -1,0 +1,125 @@
+"""Enter the steps of training in the verdict: what differed, what was covered, and what was not."""
+
+from collections.abc import Iterator
+
+from tfparity.checking.ledger.tally import Tally
+from tfparity.checking.report import Finding
+from tfparity.checking.stages.evidence import Evidence
+from tfparity.checking.stages.runs import SAVED, Runs
+from tfparity.checking.stages.schedule import HORIZON
+from tfparity.checking.stages.settings import needless_averages
+from tfparity.checking.stages.stepping import AS_IT_IS
+from tfparity.checking.verdict import STAGES, Gap, Verdict
+from tfparity.graph.flow import ops
+
+TRAINING_STAGES = STAGES[2:]
+CLIPS = ops("Minimum Maximum ClipByValue")
+WORTH_SAYING = 1e-3  # a fault of this share of a gradient, if it could pass
+
+
+def enter_steps(evidence: Evidence, runs: Runs, masks: list[Finding], verdict: Verdict) -> None:
+    reading, tally = evidence.stepper.reading, Tally(verdict)
+    verdict.guesses += [*reading.guesses, *evidence.optimizers.guesses, *reading.beside.notes]
+    uncarried = _uncarried(evidence)
+    if uncarried:
+        evidence.steps = [taken for taken in evidence.steps if taken.run != SAVED]
+    for _, _, step in evidence.steps:
+        for stage, measures in step.measures.items():
+            steered = stage in ("update", "state") and step.steering != AS_IT_IS
+            tally.add(
+                stage, measures, scaled=steered and (stage == "update" or not step.tf1.losses)
+            )
+    _note_coverage(evidence, verdict)
+    if any(map(evidence.first_failure, STAGES)):
+        verdict.mismatches.append(evidence)
+    if evidence.rig.old.training:
+        verdict.mismatches += needless_averages(reading)
+    if not verdict.mismatches:
+        verdict.mismatches += masks
+    if not verdict.mismatches:
+        tally.withhold_if_blurred()
+        verdict.gaps += [*reading.beside.gaps, *uncarried, *_unreached(evidence, runs)]
+
+
+def _uncarried(evidence: Evidence) -> list[Gap]:
+    """A port that differs only from the saved state may keep its own in an unknown form."""
+    optimizers, state = evidence.optimizers, evidence.rig.old.state
+    if {taken.run for taken in evidence.steps if taken.step.failing_stages} != {SAVED}:
+        return []
+    first = next(taken.step for taken in evidence.steps if taken.step.failing_stages)
+    lost = [
+        name
+        for name in sorted(optimizers.initial.keys() - optimizers.carried)
+        if (state[name] != optimizers.initial[name]).any()
+    ]
+    if not lost or first.failing_stages != {"update"}:
+        return []
+    what = f"no variable of the port follows {lost[0]}, so its saved value cannot be carried over"
+    return [Gap("update", lost[0], what, "keep that state as TF1 does")]
+
+
+def _unreached(evidence: Evidence, runs: Runs) -> Iterator[Gap]:
+    stepper, rig = evidence.stepper, evidence.rig
+    if rig.old.training is None:
+        return
+    if untried := runs.untried:
+        what = (
+            f"the update may change at steps {', '.join(map(str, untried))}, which were not tried"
+        )
+        yield Gap(
+            "update", rig.old.training.targets[0], what, "compare them by eye, and --accept it"
+        )
+    if stepper.reading.shares_gradients:
+        return
+    # With no gradient in hand, no trial can make it as large as a clip needs.
+    flow, trace = rig.old.runner.flow, stepper.trace
+    ours = flow.upstream(each.write.name for each in stepper.trained.values())
+    ours = (ours & flow.downstream(stepper.reading.data)) - flow.upstream(
+        [*rig.setup.outputs, *stepper.losses]
+    )
+    theirs = trace.flow.downstream(trace.inputs) - trace.flow.upstream(
+        [*trace.returned, *trace.losses]
+    )
+    theirs &= trace.flow.upstream(n.name for n in trace.flow.nodes.values() if "Assign" in n.op)
+    for side, graph, names in (("TF1", flow, ours), ("the port", trace.flow, theirs)):
+        clips = [n for n in graph.in_order(names) if n.op in CLIPS and "grad" not in n.name]
+        for node in clips[:1]:
+            what = f"{side} clips in its update, and the steps could only be compared as wholes"
+            yield Gap("update", node.name, what, "compare the bounds by eye, and --accept it")
+
+
+def _note_coverage(evidence: Evidence, verdict: Verdict) -> None:
+    rig, checked, stepper = evidence.rig, verdict.checked, evidence.stepper
+    whole = [taken.step for taken in evidence.steps if "loss" in taken.step.measures]
+    count, measures = f"{len(whole)} steps", whole[0].measures
+    if stepper.outputs:
+        checked["forward"] += f"; training, {count}"
+    checked["loss"] = count
+    if rig.old.training is None:
+        owed = bool(rig.old.runner.model.trains or rig.old.trainings)
+        reason = "found no train op that minimises this loss" if owed else "TF1 has no train op"
+        verdict.skip(TRAINING_STAGES[1:], reason, owed=owed)
+        return
+    runs = ", ".join(dict.fromkeys(taken.run for taken in evidence.steps))
+    checked["gradients"] = f"{len(measures['gradients'])} tensors, {count}{_bound(evidence)}"
+    checked["update"] = f"{len(evidence.steps)} steps: {runs} (up to step {HORIZON // 10:,})"
+    untrained = len(measures["state"])
+    checked["state"] = f"{untrained} untrained weights, {count}" if untrained else "there is none"
+    if rig.old.shadows and not any(each.use_ema for each in stepper.reading.optimizers):
+        checked["state"] += "; not TF1's weight averages, which the port does not keep"
+    if not stepper.reading.shares_gradients:
+        reason = "the sides do not take the same gradients of a loss, so whole steps are compared"
+        verdict.skip(
+            ["gradients"] if measures["loss"] else ["loss", "gradients"], reason, owed=False
+        )
+
+
+def _bound(evidence: Evidence) -> str:
+    """The largest fault that could pass in one gradient, since each is held to its own noise."""
+    shares: dict[int, float] = {}
+    for _, _, step in evidence.steps:
+        for index, measure in step.measures.get("gradients", {}).items():
+            if measure.size and not measure.vanishes:
+                shares[index] = min(shares.get(index, 1.0), measure.limit / measure.size)
+    worst = max((share for share in shares.values() if share < 1), default=0.0)
+    return f"; a fault of under {worst:.1%} of one could pass" if worst > WORTH_SAYING else ""
