@@ -1,7 +1,7 @@
 """Choose the form of each block: the first that is proven. Then merge activations into layers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import replace
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,27 +18,21 @@ from tfparity.model.blocks import Block, Layer, Network
 
 @dataclass
 class Chooser:
-    """`writes` are those of a training step, by their raw names. `fits` may rule out a layer."""
+    """`writes` are those of a training step, by their raw names. `barred` are kinds of layer."""
 
     forms: Forms
     prover: Prover
     writes: Mapping[str, Op]
-    fits: Callable[[Layer], bool]
+    barred: Collection[str]
     advance: Callable[[], None]
     stepped_down: dict[str, str] = field(default_factory=dict)  # why, by the name of the block
 
     def choose(self, network: Network) -> list[Piece]:
         pieces = {}
         for block in network.blocks:
-            own = (
-                [self.writes[n] for n in block.layer.writes if n in self.writes]
-                if block.layer
-                else []
+            pieces[block] = self._first_proven(
+                chain(self._of_layer(block), self._of_ops(block, set()))
             )
-            layers = (
-                self.forms.of_layer(block, own) if block.layer and self.fits(block.layer) else ()
-            )
-            pieces[block] = self._first_proven(chain(layers, self._of_ops(block, set())))
             self.advance()
         tied: set[Stored] = set()
         while fresh := _tied(pieces.values()):
@@ -49,6 +43,15 @@ class Chooser:
                 pieces[block] = self._first_proven(self._of_ops(block, tied))
         owners = [self._owner(stored) for stored in sorted(tied, key=lambda stored: stored.names)]
         return _merged(_needed([*owners, *pieces.values()], network.outputs), network.outputs)
+
+    def _of_layer(self, block: Block) -> Iterable[Piece]:
+        if block.layer is None:
+            return ()
+        if block.layer.kind in self.barred:
+            self.stepped_down[block.name] = f"with {block.layer.kind}, the whole model differed"
+            return ()
+        writes = [self.writes[name] for name in block.layer.writes if name in self.writes]
+        return self.forms.of_layer(block, writes)
 
     def _of_ops(self, block: Block, tied: set[Stored]) -> Iterable[Piece]:
         """With the writes to its own variables that need nothing but its own inputs."""

@@ -1,7 +1,7 @@
 """Write a lifted network, and how it trains, as the text of `model.py`."""
 
 import ast
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from copy import replace
 from dataclasses import dataclass
 
@@ -32,7 +32,7 @@ from tfparity.emitting.wiring import Wiring
 from tfparity.graph.simplify.families import ELEMENTWISE
 from tfparity.graph.simplify.stored import Array, Stored
 from tfparity.graph.simplify.values import Value
-from tfparity.model.blocks import Layer, Network
+from tfparity.model.blocks import Network
 
 LOADING = """`build()` makes it with fresh weights. For the trained ones, import this module and
 open model.keras with `keras.saving.load_model`."""
@@ -67,6 +67,7 @@ class Source:
     weights: Sequence[tuple[str, str, Stored]]  # the layer's name, and the attribute's path
     forms: Mapping[str, str]  # by the name of the block: "layer", "keras.ops" or "tf.raw_ops"
     stepped_down: Mapping[str, str]
+    kinds: frozenset[str]  # of its layers
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Emitter:
     batches: Sequence[Sample]
     proofs: dict[Hashable, str | None]
     advance: Callable[[], None]
-    fits: Callable[[Layer], bool]
+    barred: Collection[str]
 
     def emit(self, network: Network, plan: Compilation | None) -> Source:
         penalties = {each.weight.name: regularizer(each) for each in plan.penalties} if plan else {}
@@ -90,7 +91,7 @@ class Emitter:
             Forms(self.surroundings, network.inputs, as_code),
             Prover(self.surroundings, samples, network.modes, self.proofs),
             plan.writes if plan else {},
-            self.fits,
+            self.barred,
             self.advance,
         )
         pieces = as_trained(chooser.choose(network), penalties, self.surroundings)
@@ -104,6 +105,7 @@ class Emitter:
             [(n.full, path, x) for p, n in wiring.layers.items() for path, x in p.weights.items()],
             {piece.block.name: _form(piece) for piece in pieces},
             chooser.stepped_down,
+            frozenset(piece.layer.kind for piece in pieces if piece.layer),
         )
 
     def _written(

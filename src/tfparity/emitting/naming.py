@@ -52,7 +52,8 @@ def _unnumbered(name: str) -> str:
 
 def is_meaningless(name: str) -> bool:
     bare = _unnumbered(name)
-    return bare in MEANINGLESS or callable(getattr(keras.ops, bare, None))
+    is_cell = re.fullmatch(r"(multi_|basic_)?(rnn|lstm|gru)_cell|gates", bare)
+    return bool(is_cell) or bare in MEANINGLESS or callable(getattr(keras.ops, bare, None))
 
 
 def layer_names(pieces: Sequence[Piece], space: Namespace, automatic: set[str]) -> dict[Piece, str]:
@@ -81,6 +82,8 @@ def class_wish(block: Block) -> str:
         return "SharedWeight"
     if block.outputs[-1].shape == () and "float" in block.outputs[-1].dtype:
         return "Loss"
+    if block.outputs[-1].dtype == "bool" and {"Range", "Less"}.issubset(kinds):
+        return "SequenceMask"
     name = _unnumbered(snake(block.name.rpartition("/")[2], "block"))
     name = re.sub(r"^(w|weights?)_|\d+$", "", name)
     if len(name) > 2 and not is_meaningless(name) and name not in map(snake, kinds):

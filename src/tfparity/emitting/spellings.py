@@ -259,7 +259,7 @@ def subscript(op: Op, read: Read) -> Code | None:
             items.append(joined(ends, ":"))
     while len(items) > 1 and items[-1].parts == ("", ":", "") and not op.attrs["ellipsis_mask"]:
         items.pop()
-    return code(t"{tensor(x, read)}[{joined(items)}]")
+    return code(t"{tensor(x, read)}[{joined(items or [code(t'...')])}]")
 
 
 def in_tensorflow(op: Op, read: Read) -> Code | None:

@@ -11,6 +11,7 @@ from tfparity.errors import InputError
 from tfparity.graph import endpoints
 from tfparity.graph.flow import COPIES, RESHAPES, Node, ops
 from tfparity.graph.runner import GraphRunner
+from tfparity.graph.sparse_inputs import sparse_inputs
 from tfparity.graph.weights import LOOKUPS, PRODUCTS
 
 MOVES = COPIES | RESHAPES | ops(
@@ -30,9 +31,16 @@ class InputSpec:
     tensor: str
     dtype: Any
     shape: list[int | None] | None
-    kind: str  # values, ids, lengths, mask, text, classes, one-hot, binary or weights
+    kind: str  # sparse (one part of such a tensor), values, ids, lengths, mask, text, classes, one-hot, binary or weights
     limit: int = 2  # ids and classes lie below it
     bounded: bool = True  # whether the graph says so, or the limit is only our choice
+    scale: int = 1  # of its open sizes, beside those of the other inputs
+
+
+def fixed_rows(specs: Sequence[InputSpec]) -> int | None:
+    """The size of a batch, if the graph takes only one."""
+    shapes = (spec.shape for spec in specs if spec.kind != "sparse")
+    return next((shape[0] for shape in shapes if shape and shape[0]), None)
 
 
 def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -89,6 +97,8 @@ def _acts_as_mask(runner: GraphRunner, readers: list[tuple[Node, int]]) -> bool:
 
 def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
     flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
+    for matrix in (each for each in sparse_inputs(runner) if tensor in each.shapes):
+        return InputSpec(tensor, dtype.as_numpy_dtype, matrix.shapes[tensor], "sparse")
     readers = readers_of(runner, tensor)
     limit = _id_limit(runner, readers)
     casts = [n for n in flow.children(flow[tensor]) if n.op == "Cast" and not n.caller]
@@ -113,9 +123,10 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
             if node.op in PRODUCTS and index == 0 and (kernel := runner.shape(node.inputs[1])):
                 source.shape = [*(None for _ in kernel[1:]), kernel[-2]]
         for node in flow.children(flow[tensor]):  # and so does a reshape of each row
-            sizes = flow.constant(node.inputs[1]) if node.op == "Reshape" else None
-            if sizes is not None and sizes.size > 1 and sizes[0] < 0 < sizes[1:].min():
-                source.shape = [None, int(sizes[1:].prod())]
+            if node.op == "Reshape" and (sizes := runner.shape(node.output)) and sizes[1:]:
+                known = [size for size in sizes[1:] if size]
+                is_row = sizes[0] is None and len(known) == len(sizes) - 1
+                source.shape = [None, math.prod(known)] if is_row else source.shape
     return source
 
 

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import closing
 from copy import replace
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ from tfparity.tasks.porting.report import PortReport
 from tfparity.tasks.porting.subject import as_flags, open_subject
 
 STYLES: tuple[Style, ...] = ("losses", "objective", "whole objective")
+# Layers that may part from their ops on rare inputs only, such as a row that is all padding.
+SUSPECTS = [{"MultiHeadAttention"}, {"LSTM", "GRU", "SimpleRNN", "RNN", "Bidirectional"}]
 TRAINING_STAGES = STAGES[2:]
 
 
@@ -65,17 +67,25 @@ class _Attempts:
     export: PathLike | None
     mapped: bool = False  # whether the check needs to be told which weight is which
     reason: str | None = None  # why training is not written
+    kinds: set[str] = field(default_factory=set)  # of the layers that have been tried
+    barred: set[str] = field(default_factory=set)
 
     def run(self) -> PortReport:
-        subject = self.drafter.subject
+        """A block is proven on a few inputs only. If the whole differs, some layers step down."""
+        first = report = self._best()
+        for suspects in (*SUSPECTS, self.kinds):
+            if report.findings and not self.barred.issuperset(suspects & self.kinds):
+                self.barred |= suspects
+                report = self._best()
+        return report if report.written else first
+
+    def _best(self) -> PortReport:
+        subject, self.reason = self.drafter.subject, None
         for trainings in choices(subject):
             styles = STYLES[-1:] if trainings[1:] else STYLES
             if report := self._compiled([Plan(trainings, style) for style in styles]):
                 return report
-        report = self._checked(self.drafter.draft(Plan()))
-        if report.findings:  # as a last resort, with no layer of Keras's
-            plain = self._checked(self.drafter.draft(Plan(), idioms=False))
-            report = plain if plain.written else report
+        report = self._checked(self.drafter.draft(Plan(), self.barred))
         if subject.runner.model.trains or subject.trainings:
             reason = self.reason or "found no train op that trains these outputs"
             report.skip(TRAINING_STAGES, f"the model is left uncompiled: {reason}", owed=False)
@@ -87,7 +97,7 @@ class _Attempts:
         while plans:
             plan = plans.pop(0)
             try:
-                draft = self.drafter.draft(plan)
+                draft = self.drafter.draft(plan, self.barred)
                 if draft.source.text in tried:
                     continue
                 tried.add(draft.source.text)
@@ -108,6 +118,7 @@ class _Attempts:
     def _checked(self, draft: Draft) -> PortReport:
         self.drafter.progress("checking the whole model", 0, 0)
         model = self.drafter.subject.runner.model
+        self.kinds |= draft.source.kinds
         with self.folder.drafted(draft.source) as (place, build):
             options = draft.options
             if self.mapped:

@@ -12,13 +12,14 @@ from tfparity.checking.port_runner import PortRunner
 from tfparity.checking.rig import Old, Rig, Setup
 from tfparity.checking.setup.derived import with_inference_mode
 from tfparity.checking.setup.old import open_old, open_runner
+from tfparity.checking.setup.proportions import in_proportion
 from tfparity.checking.trials import user_data
 from tfparity.checking.trials.batches import Generator
 from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph import modes
 from tfparity.graph.flow import Array
-from tfparity.graph.inputs import describe_input, key_of
+from tfparity.graph.inputs import describe_input, fixed_rows, key_of
 from tfparity.graph.original import Original
 from tfparity.graph.runner import TooSlowError
 from tfparity.ports.calling import declared_signature, probe_signature
@@ -36,6 +37,7 @@ def open_rig(
     feeds = _inference_feeds(old, options, verdict)
 
     specs = [describe_input(old.runner, tensor) for tensor in old.ends.inputs]
+    specs = in_proportion(old.runner, specs, old.ends.outputs, feeds, old.state)
     keys = _keys(old, options)
     signature = declared_signature(code.model, specs, keys)
     for spec in specs:
@@ -48,7 +50,7 @@ def open_rig(
         data = user_data.read_data(options.data, specs, labels, keys)
 
     generator = Generator(old.runner, specs)
-    rows = next((spec.shape[0] for spec in specs if spec.shape and spec.shape[0]), None)
+    rows = fixed_rows(specs)
     examples = user_data.next_batch(data, generator, rows or 2, "normal", 0).inputs
     if old.runner.widened and not _takes_rows(old, examples, feeds):
         rows, examples = 1, [array[:1] for array in examples]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfparity.checking.trials.sparse import sparse_parts
 from tfparity.graph.flow import Array, Node
 from tfparity.graph.inputs import BYTE, InputSpec
 from tfparity.graph.runner import GraphRunner
@@ -63,6 +64,7 @@ class Generator:
     def make(self, rows: int, style: str, seed: int) -> Batch:
         random = np.random.default_rng(seed)
         shapes = [self._shape(source, rows) for source in self.inputs]
+        sparse = sparse_parts(self.runner, rows, random)
         steps = next((shape[1] for shape in shapes if len(shape) > 1), 2)
         lengths = random.integers(1, steps + 1, shapes[0][0])
         lengths[:2] = [steps, max(steps // 2, 1)][: len(lengths)]
@@ -73,8 +75,8 @@ class Generator:
             pads = source.kind == "ids" or (ragged and source.kind == "values" and len(shape) == 3)
             if pads and shape[:2] == (len(lengths), steps) and source.limit != BYTE:
                 values[np.arange(steps) >= lengths[:, None]] = 0
-            inputs.append(values)
-        labels = self.make_labels(len(lengths), style, seed, lengths)
+            inputs.append(sparse.get(source.tensor, values))
+        labels = self.make_labels(rows if sparse else len(lengths), style, seed, lengths)
         return Batch(inputs, labels, seed, lengths if ragged else None)
 
     def make_labels(
@@ -94,7 +96,7 @@ class Generator:
         first, *others = source.shape or [None]
         steps, *image = self.sizes
         free = itertools.cycle(image if len(others) > 2 else [steps])
-        return (first or rows, *(size or next(free) for size in others))
+        return (first or rows, *(size or next(free) * source.scale for size in others))
 
     def _values(
         self, source: InputSpec, shape: tuple[int, ...], style: str, lengths: Array, random: Any

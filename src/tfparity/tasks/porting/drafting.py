@@ -1,6 +1,6 @@
 """Lift the graph as one plan needs it, and write the source."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import replace
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from tfparity.checking.options import Options, by_name, names_of
 from tfparity.checking.setup.old import averaged
+from tfparity.checking.setup.proportions import in_proportion
 from tfparity.checking.trials import user_data
 from tfparity.checking.trials.batches import OTHER_SIZES, USUAL_SIZES, Generator
 from tfparity.emitting.compiling import Compilation
@@ -20,7 +21,7 @@ from tfparity.emitting.surroundings import Argument, Surroundings
 from tfparity.graph import modes
 from tfparity.graph.endpoints import placeholders
 from tfparity.graph.flow import VARIABLES, node_name
-from tfparity.graph.inputs import InputSpec, describe_input, describe_labels, key_of
+from tfparity.graph.inputs import InputSpec, describe_input, describe_labels, fixed_rows, key_of
 from tfparity.graph.simplify.folding import packed
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.literals import literal
@@ -54,8 +55,11 @@ class Drafter:
     progress: Progress
     _proofs: dict[Hashable, str | None] = field(default_factory=dict)
 
-    def draft(self, plan: Plan, *, idioms: bool = True) -> Draft:
-        """Raises `Unplaced` if the training cannot be written as planned."""
+    def draft(self, plan: Plan, barred: Collection[str] = ()) -> Draft:
+        """Raises `Unplaced` if the training cannot be written as planned.
+
+        The kinds of layer in `barred` are written as their ops.
+        """
         subject, runner = self.subject, self.subject.runner
         steps = [target for training in plan.trainings for target in training.targets]
         fetches = [*subject.outputs, *plan.losses, *steps]
@@ -72,7 +76,7 @@ class Drafter:
             self._batches(network, plan, settings),
             self._proofs,
             lambda: self.progress("proving blocks", next(done), count),
-            lambda layer: idioms,
+            barred,
         )
         source = emitter.emit(network, compilation)
         return Draft(source, self._options(plan, compilation, settings), settings.arguments)
@@ -91,9 +95,9 @@ class Drafter:
 
         inputs: dict[Value, Value] = {}
         for tensor in subject.inputs:
-            if (value := graph.value(tensor)).shape is None:
-                shape = describe_input(runner, tensor).shape or [None]
-                inputs[value] = Input(tensor, value.dtype, tuple(shape))
+            value, spec = graph.value(tensor), describe_input(runner, tensor)
+            if value.shape is None or spec.kind == "sparse":
+                inputs[value] = Input(tensor, value.dtype, tuple(spec.shape or [None]))
         graph.replace(inputs)
         rows = graph.builder.size(graph.value(subject.inputs[0]), 0)
         bound: dict[Value, Value] = {}
@@ -186,6 +190,12 @@ class Drafter:
         labels = [self._label(t, plan, network.outputs[0], first=i == 0) for i, t in others]
         for spec, value in zip([*specs, *labels], network.inputs, strict=True):
             spec.shape = list(value.shape or ())
+        feeds, _ = modes.complete_feeds(runner, subject.outputs, subject.feed, training=False)
+        specs = in_proportion(
+            runner, specs, subject.outputs, feeds | subject.feed, runner.model.values
+        )
+        for label in labels:
+            label.scale = max(spec.scale for spec in specs)
         data = None
         if subject.options.data is not None:
             keys = [key_of(runner, tensor) for tensor in subject.inputs]
@@ -201,7 +211,7 @@ class Drafter:
             for x in block.inputs
             if isinstance(x, Input) and x.name in settings.arguments
         }
-        fixed = next((spec.shape[0] for spec in specs if spec.shape and spec.shape[0]), None)
+        fixed = fixed_rows(specs)
         batches: list[Sample] = []
         for sizes in (USUAL_SIZES, *OTHER_SIZES):
             generator = Generator(runner, specs, labels, sizes)
