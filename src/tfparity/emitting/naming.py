@@ -80,7 +80,7 @@ def class_wish(block: Block) -> str:
     kinds = [op.type for op in block.ops]
     if not kinds:
         return "SharedWeight"
-    if block.outputs[-1].shape == () and "float" in block.outputs[-1].dtype:
+    if all(value.shape == () and "float" in value.dtype for value in block.outputs):
         return "Loss"
     if block.outputs[-1].dtype == "bool" and {"Range", "Less"}.issubset(kinds):
         return "SequenceMask"

@@ -71,7 +71,7 @@ def made(recipe: Recipe, surroundings: Surroundings, name: LayerName | None = No
     maker = symbol(recipe.kind if short else f"keras.{recipe.kind}")
     if recipe.settings is None:
         return maker
-    defaults, settings = parameters(recipe.kind), _plainer(recipe)
+    defaults, settings = parameters(recipe.kind), plainer(recipe)
     defaults = {**defaults, "trainable": True, "dtype": "float32"}
     defaults |= {key: REQUIRED for key in settings if key not in defaults}
     parts: list[Part] = []
@@ -101,7 +101,7 @@ def _default(value: Any) -> str:
         return "None"
 
 
-def _plainer(recipe: Recipe) -> dict[str, Any]:
+def plainer(recipe: Recipe) -> dict[str, Any]:
     settings = dict(recipe.settings or {})
     for key in ONE_FOR_ALL_AXES.intersection(settings):
         if isinstance(settings[key], tuple | list) and len(set(settings[key])) == 1:

@@ -11,6 +11,7 @@ from tfparity.errors import InputError
 from tfparity.graph import endpoints
 from tfparity.graph.flow import COPIES, RESHAPES, Node, ops
 from tfparity.graph.runner import GraphRunner
+from tfparity.graph.safety import recorded_shape
 from tfparity.graph.sparse_inputs import sparse_inputs
 from tfparity.graph.weights import LOOKUPS, PRODUCTS
 
@@ -95,8 +96,24 @@ def _acts_as_mask(runner: GraphRunner, readers: list[tuple[Node, int]]) -> bool:
     )
 
 
+def fed_shape(runner: GraphRunner, tensor: str) -> list[int | None] | None:
+    """Before 1.2, a placeholder with an unknown size kept its shape only as a note."""
+    if (shape := runner.shape(tensor)) is not None:
+        return shape
+    nodes = (node for node in runner.model.graph_def.node if f"{node.name}:0" == tensor)
+    noted = next((recorded_shape(node, 0) for node in nodes), None)
+    return noted.as_list() if noted is not None and noted.rank is not None else None
+
+
+def _width_beside(runner: GraphRunner, tensor: str) -> int:
+    """The columns that a concatenation sets beside this tensor's."""
+    joins = [node for node in runner.flow.children(runner.flow[tensor]) if node.op == "ConcatV2"]
+    others = [other for join in joins[:1] for other in join.inputs[:-1] if other != tensor]
+    return sum((runner.shape(other) or [0])[-1] or 0 for other in others)
+
+
 def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
-    flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
+    flow, dtype, shape = runner.flow, runner.dtype(tensor), fed_shape(runner, tensor)
     for matrix in (each for each in sparse_inputs(runner) if tensor in each.shapes):
         return InputSpec(tensor, dtype.as_numpy_dtype, matrix.shapes[tensor], "sparse")
     readers = readers_of(runner, tensor)
@@ -121,7 +138,8 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
     if source.shape is None:
         for node, index in readers:  # a product with a matrix fixes the width
             if node.op in PRODUCTS and index == 0 and (kernel := runner.shape(node.inputs[1])):
-                source.shape = [*(None for _ in kernel[1:]), kernel[-2]]
+                width = kernel[-2] and kernel[-2] - _width_beside(runner, tensor)
+                source.shape = [*(None for _ in kernel[1:]), width or kernel[-2]]
         for node in flow.children(flow[tensor]):  # and so does a reshape of each row
             if node.op == "Reshape" and (sizes := runner.shape(node.output)) and sizes[1:]:
                 known = [size for size in sizes[1:] if size]

@@ -36,13 +36,18 @@ def sparse_inputs(runner: GraphRunner) -> list[SparseInput]:
         if node.op not in READERS and node.op != "SparseToDense":
             continue
         order = (0, 2, 1) if node.op == "SparseToDense" else (0, 1, 2)
-        parts = [flow.origin(node.inputs[place], PASSES) for place in order]
+        parts = [_source(flow, node.inputs[place]) for place in order]
         if all(part.op == "Placeholder" for part in parts) and "_grad/" not in node.name:
             indices, values, shape = (part.output for part in parts)
             known = found[indices].columns if indices in found else None
             columns = known or _columns(runner, node)
             found[indices] = SparseInput(indices, values, shape, columns, _counts(flow, node))
     return list(found.values())
+
+
+def _source(flow: Flow, tensor: str) -> Node:
+    node = flow.origin(tensor, PASSES)
+    return _source(flow, node.inputs[1]) if node.op == "SparseDenseCwiseMul" else node
 
 
 def _columns(runner: GraphRunner, node: Node) -> int | None:

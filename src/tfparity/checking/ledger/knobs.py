@@ -75,7 +75,7 @@ def input_knobs(test: Test, base: Trial, place: int) -> Iterator[Knob]:
         ladders = [(1, 8, 64, 512, 1e4, 2e6), (1, 0.1, 1e-2, 1e-4, 0)]
         yield Knob(("scale", place), lambda a: with_array(base, place, array * a), ladders)
         yield Knob(("shift", place), lambda a: with_array(base, place, array + a))
-    elif kind not in ("text", "one-hot"):
+    elif kind not in ("text", "one-hot", "sparse"):
         yield cell_knob(test, base, place, slice(None), every=1)
 
 

@@ -101,7 +101,7 @@ class Steering:
         """For each input that the test reads, a column that moves it."""
         for place in self._places(test):
             array = knobs.arrays_of(self.base.batch)[place]
-            if test.side.specs[place].kind in ("text", "one-hot"):
+            if test.side.specs[place].kind in ("text", "one-hot", "sparse"):
                 continue
             start, stop = 0, array[0].size
             if stop > MOST_COLUMNS:

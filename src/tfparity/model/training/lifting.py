@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import replace
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
-from tfparity.errors import InputError
 from tfparity.graph.original import Recipe
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.simplify.graph import Simplified
-from tfparity.graph.simplify.values import Op, ops_of
+from tfparity.graph.simplify.values import Value, ops_of
 from tfparity.graph.training import Training, find_trainings
 from tfparity.model.blocks import Unknown
-from tfparity.model.training.losses import labels_of, stock_loss
+from tfparity.model.training.losses import StockLoss, labels_of, stock_loss
 from tfparity.model.training.objectives import split_loss
 from tfparity.model.training.optimizers import find_optimizers
 from tfparity.model.training.regime import Formula, Objective, Regime, Term
@@ -69,21 +70,23 @@ def describe(regime: Regime) -> list[str]:
     return lines
 
 
+@lru_cache(maxsize=16)
+def stock_term(term: Term) -> tuple[StockLoss, Value] | None:
+    """The stock loss that a term is, with the value that it takes for its predictions."""
+    floats = (op for op in ops_of([term.value]) if "float" in op.dtype)
+    for predictions in islice((op for op in floats if labels_of(term.value, op)), MOST_TRIED):
+        if found := stock_loss(term, predictions):
+            return found, predictions
+    return None
+
+
 def _term(term: Term) -> str:
-    ops = ops_of([term.value])
-    candidates = (op for op in ops if "float" in op.dtype and labels_of(term.value, op))
-    for predictions, _ in zip(candidates, range(MOST_TRIED), strict=False):
-        try:
-            found = stock_loss(term, predictions)
-        except InputError:
-            continue
-        if found:
-            names = ", ".join([found.labels[0].name, predictions.name])
-            weights = "".join(f", weighted by {each.name}" for each in found.labels[1:])
-            return f"{_times(found.factor)}{spelled(found.recipe)} of {names}{weights}"
-    last = ", ".join(dict.fromkeys(op.type for op in ops[-8:] if op.type != "Item"))
-    name = term.value.name if isinstance(term.value, Op) else "a constant"
-    return f"{_times(term.factor)}{name} (ends in {last})"
+    if (stock := stock_term(term)) is None:
+        return f"{_times(term.factor)}{getattr(term.value, 'name', 'a constant')}"
+    found, predictions = stock
+    names = f"{found.labels[0].name}, {getattr(predictions, 'name', '')}"
+    weights = "".join(f", weighted by {each.name}" for each in found.labels[1:])
+    return f"{_times(found.factor)}{spelled(found.recipe)} of {names}{weights}"
 
 
 def _penalties(objective: Objective) -> Iterator[str]:

@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import replace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,13 +79,18 @@ def write_map(links: dict[str, Stored], path: Path) -> None:
     """The pairs that `--map` can say. A recurrent layer is named with its kernels and biases."""
     entries: dict[str, Any] = {}
     for weight, stored in links.items():
+        whole = np.asarray(replace(stored, steps=()).value)
         match [step for step in stored.steps if not isinstance(step, Reshaped)]:
             case []:
                 entries[weight] = stored.name
             case [Transposed((1, 0))]:
                 entries[weight] = {"from": stored.name, "transpose": True}
-            case [Part(axis, start, stop)] if axis == np.ndim(stored.arrays[0]) - 1:
+            case [Part(_, start, stop)] if _is_same(stored.value, whole[..., start:stop]):
                 entries[weight] = {"from": stored.name, "columns": [start, stop]}
     cells = {weight.rpartition("/")[0] for weight in links.keys() - entries.keys()}
     entries = {key: x for key, x in entries.items() if key.rpartition("/")[0] not in cells}
     path.write_text(json.dumps(entries, indent=2) + "\n", encoding="utf-8")
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return np.array_equal(np.ravel(a), np.ravel(b))
