@@ -52,6 +52,12 @@ class BatchNormalization(keras.layers.BatchNormalization):
             y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
                 x, gamma, beta, mean, variance, epsilon, layout, is_training=bool(training)
             )
+            if training and all(
+                size in (1, None) for size in [*x.shape[:axis], *x.shape[axis + 1 :]]
+            ):
+                # For one value per channel, cuDNN's 0 * n / (n - 1) is NaN. The CPU gives 0.
+                several = tf.sign(tf.size(x, tf.int64) - channels)
+                variance = tf.math.multiply_no_nan(variance, tf.cast(several, variance.dtype))
         else:
             if training:
                 count, mean, variance = _moments(x, axis, replicas)

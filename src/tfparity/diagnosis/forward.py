@@ -11,6 +11,7 @@ from tfparity.checking.trials.inference import OutputsDiffer
 from tfparity.diagnosis import rules
 from tfparity.diagnosis.divergence import Divergence, locate
 from tfparity.diagnosis.outline import outline
+from tfparity.diagnosis.rules.evidence import UNKNOWN
 
 
 @dataclass
@@ -40,7 +41,7 @@ def _meets_unpaired_weight(rig: Rig, divergence: Divergence, finding: Finding) -
         return True
     owners = (rig.port.layer_of(i) for i in range(len(rig.port.weights)) if i not in links)
     lone_layers = {layer.name for layer in owners if layer is not None}
-    if not finding.cause.startswith(rules.UNKNOWN):
+    if not finding.cause.startswith(UNKNOWN):
         return finding.layer in lone_layers
     if not lone_layers:
         return bool(lone_originals)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from typing import Any
 
+from tfparity._internals.optimizers import step_counter
 from tfparity.checking.options import Options
 from tfparity.checking.port_runner import keep
 from tfparity.checking.report import Finding, Report
@@ -103,7 +104,7 @@ def _fill_optimizer(model: Any, links: list[Link], state: State, undo: ExitStack
         if (match := re.search(r"beta([12])_power$", name))
     }
     count, basis = steps_taken(state, step, powers)
-    optimizer._iterations.assign(count)
+    step_counter(optimizer).assign(count)
     if not has_slots:
         return f"step count {count} ({basis})"
 

@@ -63,10 +63,10 @@ def close(a: Array, b: Array) -> bool:
     return a.size == b.size and gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
 
 
-def factor_between(y: Array, x: Array) -> float | None:
+def factor_between(y: Array, x: Array, misfit: float = 0.01) -> float | None:
     """The number c, other than 0, for which y = c x, if there is one."""
     factor = float(np.vdot(x, y) / np.vdot(x, x)) if x.any() else 0.0
-    return factor if factor and x.size > 1 and norm(y - factor * x) < 0.01 * norm(y) else None
+    return factor if factor and x.size > 1 and norm(y - factor * x) < misfit * norm(y) else None
 
 
 def constants_near(flow: Flow, nodes: Iterable[Node]) -> list[float]:

@@ -33,17 +33,21 @@ def _stops(flow: Flow, losses: list[str]) -> list[str]:
 
 
 def stopped(evidence: Evidence, step: Step) -> Finding | None:
-    rig, trace = evidence.rig, evidence.stepper.trace
-    failing = evidence.failing(step, "gradients")
-    ours = _stops(rig.old.runner.flow, evidence.stepper.losses)
-    theirs = _stops(trace.flow, trace.losses)
-    if len(ours) > len(theirs):
-        cause = f"TF1 stops the gradient at {ours[0]}, after LAYER; the port lets it through"
-        fix = "apply `keras.ops.stop_gradient` there"
-        return at_weight(rig, "gradients", failing[-1], cause, fix)
+    """A stop that one side has more, and that lies after every weight whose gradient differs."""
+    rig, trace, flow = evidence.rig, evidence.stepper.trace, evidence.rig.old.runner.flow
+    failing, links = evidence.failing(step, "gradients"), rig.setup.pairing.links
+    ours, theirs = _stops(flow, evidence.stepper.losses), _stops(trace.flow, trace.losses)
+    old_weights = {links[index].parts[0] for index in failing}
+    port_weights = {trace.weight_nodes.get(index) for index in failing}
+    for stop in ours if len(ours) > len(theirs) else ():
+        if old_weights <= flow.upstream([stop]):
+            cause = f"TF1 stops the gradient at {stop}, after LAYER; the port lets it through"
+            fix = "apply `keras.ops.stop_gradient` there"
+            return at_weight(rig, "gradients", failing[-1], cause, fix)
+    cut = len(theirs) > len(ours) and any(port_weights <= trace.flow.upstream([s]) for s in theirs)
     missing = [index for index in failing if index not in step.port.gradients]
-    if len(theirs) > len(ours) or missing:
-        how = "a stop_gradient after it cuts" if theirs else "`train_step` leaves out"
+    if cut or missing:
+        how = "a stop_gradient after it cuts" if cut else "`train_step` leaves out"
         cause = f"TF1 trains LAYER, but {how} its gradient in the port"
         index = (missing or failing)[-1]
         return at_weight(rig, "gradients", index, cause, "let the gradient reach it")

@@ -1,14 +1,12 @@
 """Rules for moving statistics and averages that move differently."""
 
-import math
-
 import numpy as np
 
 from tfparity.checking.findings import at_weight, show
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.rules.evidence import UNKNOWN
+from tfparity.diagnosis.rules.evidence import UNKNOWN, factor_between
 from tfparity.graph.flow import Array
 
 
@@ -44,7 +42,17 @@ def averages(evidence: Evidence, step: Step) -> Finding | None:
 
 
 def not_updated(evidence: Evidence, step: Step) -> Finding | None:
-    index, ours, theirs = _first(evidence, step) or (0, np.ones(1), np.ones(1))
+    if not (found := _first(evidence, step)):
+        return None
+    index, ours, theirs = found
+    original = evidence.rig.setup.pairing.links[index].originals[0]
+    if not hasattr(evidence.rig.port.layer_of(index), "moving_mean"):
+        if ours.any() and theirs.any():
+            return None
+        one, other = ("TF1's step", "the port's") if ours.any() else ("the port's step", "TF1's")
+        cause = f"{one} updates {original.name}, of LAYER, and {other} does not"
+        fix = "update it in the port's step" if ours.any() else "remove that update"
+        return at_weight(evidence.rig, "state", index, cause, fix)
     if not theirs.any():
         cause, fix = (
             "TF1 updates the moving statistics, LAYER does not",
@@ -78,7 +86,16 @@ def variance(evidence: Evidence, step: Step) -> Finding | None:
     if not found or _first(evidence, step, "mean"):
         return None
     index, ours, theirs = found
-    if math.fsum(ours.flat) > math.fsum(theirs.flat):
+    # What a batch adds is all that is left of the change, once the old value has decayed.
+    before = evidence.rig.setup.pairing.links[index].value(step.state)
+    decay = (1 - getattr(evidence.rig.port.layer_of(index), "momentum", 0.0)) * before
+    factor = factor_between(ours + decay, theirs + decay, 1e-4)
+    if factor is None or factor <= 0 or factor == 1:
+        return None
+    count = 1 / (max(factor, 1 / factor) - 1)  # n - 1
+    if abs(count - round(count)) > 1e-5 * count**2 + 1e-3 or count < 0.5:
+        return None
+    if factor > 1:
         cause = "TF1's fused batch norm stores the variance times n/(n-1), LAYER stores it without"
         fix = "use `tfparity.compat.BatchNormalization(fused=True)`"
     else:
