@@ -111,7 +111,7 @@ class _Auditor:
             return True
         # No knob reaches it. That is no surprise for a size that is fixed, or a square below zero.
         fixed = test.reading.movers == {"sizes"} and not search.closing
-        worded = any(spec.kind == "text" for spec in test.side.specs) and test.whole
+        worded = {test.side.specs[i].kind for i in steering.places(test)} == {"text"} and test.whole
         self.unreached += not fixed and not test.mirrored and (worded or test.limit == 0)
         return fixed or worded or test.limit == 0
 
@@ -142,8 +142,6 @@ class _Auditor:
         """Compare both sides, and enter what their tests got."""
         ledger, bench = self.ledger, self.bench
         try:
-            if trial.sizes:  # TF1 first, since a port need not be traced at a size that TF1 refuses
-                bench.hear_old(trial, ())
             bench = bench.for_trial(trial)
             with (
                 bench.old.taps.listening(ledger.wanted(bench.old)) as old,

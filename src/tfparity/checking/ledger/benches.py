@@ -69,6 +69,9 @@ class Bench:
             rows = None
         if trial.sizes is None and rows is None:
             return self
+        self.hear_old(
+            trial._replace(step=None), ()
+        )  # a size that TF1 refuses is not the port's fault
         if (trial.sizes, rows) not in self._resized:
             bench = replace(self, comparer=self.comparer.resized(self.sized(trial.sizes, rows)))
             bench.old = self.old

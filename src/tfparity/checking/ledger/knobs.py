@@ -118,7 +118,13 @@ def size_knobs(bench: Bench, base: Trial) -> Iterator[Knob]:
         def with_rows(count: float) -> Trial:
             return base._replace(batch=bench.sized(None, int(count)).batch(0))
 
-        yield Knob("rows", with_rows, [(rows, *more), (rows, 2, 1)], whole=True, resizes=True)
+        yield Knob(
+            "rows",
+            with_rows,
+            [(rows, *(more or [rows + 1])), (rows, 2, 1)],
+            whole=True,
+            resizes=True,
+        )
     if setup.generator.has_open_sizes:
         images = any((spec.shape or ())[1:].count(None) > 1 for spec in setup.generator.inputs)
 

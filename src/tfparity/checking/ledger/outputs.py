@@ -26,13 +26,15 @@ def crossed_keys(rig: Rig) -> list[Finding]:
     else:
         makers = [rig.trace.maker(rig.trace.flow[name]) for name in rig.trace.returned]
         keys = [_given_name(call.layer) if call else "" for call in makers]
+        if rig.old.runner.model.calls and rig.options.output is None and len(keys) == len(declared):
+            keys = list(declared)  # the outputs of a Keras model have an order
     bound = dict(zip(keys, rig.setup.outputs, strict=False))
     for key, tensor in bound.items():
         if key in declared and declared[key] in flow and not _leads_to(flow, tensor, declared[key]):
             others = [k for k, t in declared.items() if t in flow and _leads_to(flow, tensor, t)]
             if others:
                 cause = f"the port's output `{key}` is what TF1 gives under the key `{others[0]}`"
-                return [Finding("forward", None, cause, "swap the keys", tf1_op=tensor)]
+                return [Finding("forward", None, cause, "swap the outputs", tf1_op=tensor)]
     return []
 
 

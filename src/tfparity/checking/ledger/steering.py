@@ -12,7 +12,7 @@ from tfparity.checking.ledger.knobs import Knob
 from tfparity.errors import InputError
 from tfparity.graph.runner import TooSlowError
 
-HALVINGS = 24
+HALVINGS, FEW_HALVINGS = 24, 6
 MOST_COLUMNS = 4096  # in which the one that a test reads is searched for
 
 
@@ -85,21 +85,21 @@ class Steering:
         else:
             for place, columns in self._cells(test, key):
                 yield knobs.cell_knob(test, self.base, place, columns)
-        for place in self._places(test):
+        for place in self.places(test):
             yield from knobs.input_knobs(test, self.base, place)
         if "weights" not in movers or test.whole:
             yield from knobs.size_knobs(self.bench, self.base)
         if "steps" in movers:
             yield knobs.step_knob(self.base)
 
-    def _places(self, test: Test) -> list[int]:
+    def places(self, test: Test) -> list[int]:
         side = test.side
         behind = side.flow.upstream(test.reading.tensors, side.entries)
         return sorted({place for name, place in side.entries.items() if name in behind})
 
     def _cells(self, test: Test, key: Key) -> Iterator[tuple[int, slice]]:
         """For each input that the test reads, a column that moves it."""
-        for place in self._places(test):
+        for place in self.places(test):
             array = knobs.arrays_of(self.base.batch)[place]
             if test.side.specs[place].kind in ("text", "one-hot", "sparse"):
                 continue
@@ -131,10 +131,18 @@ class Steering:
         for amount in ladder:
             seen = self._turn(duty, knob, amount)
             if seen is None:
+                if (
+                    last
+                    and knob.whole
+                    and (met := self._before_refusal(duty, knob, last[0], amount))
+                ):
+                    return met
                 # That TF1 takes no other size says nothing about a test of values.
                 fits = knob.resizes == (duty.test.reading.movers == {"sizes"})
                 failed = self._probes[duty.key.is_old, (knob.name, amount)] is None
                 search.refused |= knob.whole and fits and failed
+                if last and failed:
+                    break
                 continue
             if duty.is_met(seen):
                 return [amount]
@@ -148,6 +156,17 @@ class Steering:
                     break
             last = amount, seen
         return None
+
+    def _before_refusal(self, duty: Duty, knob: Knob, taken: float, refused: float) -> list[float]:
+        """A rung may overshoot what TF1 takes, such as the length of its table of positions."""
+        for _ in range(FEW_HALVINGS):
+            middle = (taken + refused) // 2
+            if middle in (taken, refused):
+                break
+            if (seen := self._turn(duty, knob, middle)) and duty.is_met(seen):
+                return [middle]
+            taken, refused = (middle, refused) if seen else (taken, middle)
+        return []
 
     def _bracket(
         self, duty: Duty, knob: Knob, start: tuple[float, Seen], stop: float
