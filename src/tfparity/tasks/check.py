@@ -7,6 +7,8 @@ from dataclasses import fields
 from typing import Any
 
 from tfparity._internals.ops import eagerly
+from tfparity.checking.ledger.audit import audit
+from tfparity.checking.ledger.benches import training_bench
 from tfparity.checking.ledger.variables import averages_not_kept, left_out
 from tfparity.checking.options import Options
 from tfparity.checking.report import Report
@@ -79,6 +81,8 @@ def compared(
             verdict.mismatches += unkept
             agrees &= rig.options.output is None
         lockstep = check_training(rig, verdict, forward_agrees=agrees)
+        if lockstep and "gradients" in verdict.checked and not verdict.mismatches:
+            audit(training_bench(lockstep), verdict)
         verdict.left_out = left_out(rig, lockstep.carried if lockstep else ())
         verdict.accept(options.accept)
         for mismatch in verdict.mismatches:

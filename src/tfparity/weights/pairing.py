@@ -84,7 +84,8 @@ class Pairer:
         floats = [w for w in self.ported if "float" in self.variables[int(w.name)].dtype]
         in_flow_order = sorted(floats, key=lambda weight: weight.position)
         # Kernels first, from the input on: every other weight is placed by the kernel before it.
-        self._pair_kernels(in_flow_order)
+        # Parallel ones keep the order of `model.weights`, since Keras traces the last one first.
+        self._pair_kernels(sorted(floats, key=lambda weight: weight.depth))
         self._pair_namesakes(in_flow_order)
         self._pair_others(in_flow_order)
         return self.result
