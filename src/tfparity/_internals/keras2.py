@@ -23,6 +23,7 @@ __all__ = [
     "is_op_function",
     "mask_of",
     "noting_compile",
+    "optimizer_config",
     "plain_tracing",
     "preprocess_weights_for_loading",
     "standalone_optimizers",
@@ -51,6 +52,21 @@ def plain_tracing(phase: Any) -> Iterator[None]:
 def noting_compile(note: Callable[..., None]) -> Any:
     """Within it, `compile` only passes the model and its arguments to `note`."""
     return patch.object(training_v1.Model, "compile", note)
+
+
+def optimizer_config(optimizer: Any) -> dict[str, Any]:
+    """As `get_config`, which cannot read a variable of a graph that has not been run."""
+
+    def first_value(value: Any) -> Any:
+        if isinstance(value, str):  # the older optimizers pass a name
+            value = optimizer._hyper[value]
+        if isinstance(value, tf_keras.optimizers.schedules.LearningRateSchedule):
+            return {"class_name": type(value).__name__, "config": value.get_config()}
+        is_variable = isinstance(value, tf.Variable)
+        return tf.get_static_value(value.initial_value).item() if is_variable else value
+
+    with patch.dict(vars(optimizer), _serialize_hyperparameter=first_value):
+        return dict(optimizer.get_config())
 
 
 def mask_of(tensor: Any) -> Any:

@@ -54,6 +54,7 @@ class Report(Coverage):
     layers: list[LayerResult] = field(default_factory=list)
     written: str | None = None  # the file that `convert` wrote
     carried: str | None = None  # what that file has of TF1's optimizer state
+    exported: str | None = None  # where the SavedModel is, and what it was compared in
     loading: str | None = None  # how to load that file
 
     @property
@@ -82,6 +83,7 @@ class Report(Coverage):
             "largest_errors": self.largest_errors,
             "written": self.written,
             "carried": self.carried,
+            "exported": self.exported,
             "loading": self.loading,
             "layers": [asdict(layer) for layer in self.layers],
             "steps": [asdict(step) for step in self.steps],

@@ -9,11 +9,13 @@ from tfparity.cli.outcome import Outcome
 def add_arguments(parser: ArgumentParser) -> None:
     check.add_arguments(parser)
     parser.add_argument("--out", metavar="FILE.keras", required=True, help="the file to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    check.add_export(parser)
+    parser.add_argument("--overwrite", action="store_true", help="replace what is already there")
 
 
 def run(arguments: Namespace) -> Outcome:
-    options = check.read_options(arguments) | {"overwrite": arguments.overwrite}
+    options = check.read_options(arguments)
+    options |= {"overwrite": arguments.overwrite, "export": arguments.export}
     startup.start_tensorflow()
     from tfparity.tasks.convert import convert
 

@@ -4,7 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tfparity.graph.flow import Array
+
+
+def as_written(number: float) -> float:
+    """0.001, where a float32 variable gave a file 0.0010000000474974513."""
+    return float(str(np.float32(number))) if float(np.float32(number)) == number else number
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class LayerCall:
     kind: str
     config: Mapping[str, Any]
     inputs: Sequence[str]  # tensors
-    outputs: Sequence[str]
+    outputs: Sequence[str | None]  # None for one that nothing reads
     weights: Mapping[str, str]  # nodes, by the path of their attribute, such as "cell.bias"
     arguments: Mapping[str, Any]  # plain data, or a list of tensors
     masks: Sequence[str | None]  # the tensor that came with each input
@@ -50,7 +57,8 @@ class Served:
     signatures: dict[str, Any]  # its `SignatureDef`s
     names: dict[str, str] = field(default_factory=dict)  # of tensors that are named otherwise here
     assets: dict[str, bytes] = field(default_factory=dict)  # by their paths in the SavedModel
-    asset_paths: dict[str, str] = field(default_factory=dict)  # by the node that takes the name
+    # The nodes that filled tables from assets, each with its asset's path. `model` has constants.
+    asset_readers: dict[str, tuple[Any, str]] = field(default_factory=dict)
 
 
 @dataclass

@@ -148,4 +148,5 @@ def _written(report: Report) -> Text:
     if report.carried:
         carried = f"Optimizer: {report.carried}."
     lines = [f"Wrote {report.written} and read it back. {carried}", report.loading]
+    lines += [f"Exported {report.exported}."] if report.exported else []
     return text("\n".join(filter(None, lines)))

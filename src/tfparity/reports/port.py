@@ -31,6 +31,8 @@ def _lines(report: PortReport, model: str) -> Iterator[RenderableType]:
     yield text(f"Wrote {source} and {source.with_name(MODEL_FILE)}. Blocks: {forms}.")
     if report.carried:
         yield text(f"Optimizer: {report.carried}.")
+    if report.exported:
+        yield text(f"Exported {report.exported}.")
     for name, form in report.blocks.items():
         if name in report.stepped_down or form == "tf.raw_ops":
             why = report.stepped_down.get(name, "Keras has no such op")

@@ -32,13 +32,12 @@ def read_saved_model(path: Path, objects: Any) -> Original:
         results = inline_calls(meta.graph_def) if is_tf2 else {}
     except KeyError, ValueError:
         raise InputError(f"{path} is corrupt: a call does not fit its function") from None
-    tables.fill_from_checkpoint(meta.graph_def, meta.saver_def.save_tensor_name, saved)
+    tables.fill_from_checkpoint(meta, saved)
     whole = protos.from_meta("TF2 SavedModel" if is_tf2 else "SavedModel", meta, saved)
-    assets, paths = tables.read_assets(path.parent), tables.asset_paths(meta)
-    served = Served(whole, protos.signatures_of(meta), assets=assets, asset_paths=paths)
+    served = Served(whole, protos.signatures_of(meta), assets=tables.read_assets(path.parent))
+    served.asset_readers = tables.fill_from_assets(meta, served.assets)
 
     model = replace(whole, graph_def=deepcopy(whole.graph_def), notes=[], served=served)
-    tables.fill_from_assets(model.graph_def, paths, assets)
     model.signature_outputs = {k: results.get(t, t) for k, t in whole.signature_outputs.items()}
     _open_parsers(model, served)
     if not is_tf2:

@@ -1,6 +1,8 @@
 """Fill a SavedModel's lookup tables from constants, be their contents assets or saved state."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,6 +12,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef
 from tfparity.errors import InputError
 from tfparity.graph.editing import Editor
 from tfparity.graph.flow import Array, Flow, Node, node_name
+from tfparity.graph.parts import fillers
 from tfparity.sources.checkpoints import saved_tensors
 
 ASSET_FOLDERS = ("assets", "assets.extra")
@@ -31,7 +34,7 @@ def read_assets(folder: Path) -> dict[str, bytes]:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-def asset_paths(meta: Any) -> dict[str, str]:
+def _asset_paths(meta: Any) -> dict[str, str]:
     """For each node that is fed an asset's file name, that asset's path in the SavedModel."""
     listed = meta.collection_def.get("saved_model_assets")
     older = (
@@ -43,36 +46,45 @@ def asset_paths(meta: Any) -> dict[str, str]:
     }
 
 
-def fill_from_assets(graph_def: Any, paths: Mapping[str, str], assets: Mapping[str, bytes]) -> None:
+def fill_from_assets(meta: Any, assets: Mapping[str, bytes]) -> dict[str, tuple[Any, str]]:
+    """Gives the nodes that read them, as they were, each with its asset's path."""
+    graph_def, paths = meta.graph_def, _asset_paths(meta)
     readers = [n for n in graph_def.node if n.op.startswith("InitializeTableFromTextFile")]
-    flow = Flow(graph_def) if readers else None
+    if not readers:
+        return {}
+    flow, replaced = Flow(graph_def), {}
     for reader in readers:
-        assert flow
         node = flow[reader.name]
         if (path := paths.get(_file_name_source(flow, node.inputs[1]))) is None:
             continue  # a file outside the SavedModel: the table is refused when it is needed
         if path not in assets:
-            raise InputError(f"the SavedModel's {path} is missing, or is a link that leads outside")
-        table = flow.origin(node.inputs[0])
+            raise InputError(f"the SavedModel's {path} is missing, or lies outside its folder")
+        table, replaced[reader.name] = flow.origin(node.inputs[0]), (deepcopy(reader), path)
         try:
             _import(graph_def, reader, table, _columns(node, table, assets[path]))
         except ValueError, IndexError:
             raise InputError(f"the SavedModel's {path} does not fit {table.name}") from None
+    return replaced
 
 
-def fill_from_checkpoint(graph_def: Any, save_tensor: str, saved: Mapping[str, Array]) -> None:
+def fill_from_checkpoint(meta: Any, saved: Mapping[str, Array]) -> None:
     """A mutable table is saved with the variables. To serve, it only needs to be read."""
-    tables = {n.name: n for n in graph_def.node if n.op == "MutableHashTableV2"}
-    flow = Flow(graph_def) if tables else None
-    columns: dict[str, dict[str, Array]] = {}
-    for key, tensor in saved_tensors(flow, save_tensor) if flow else ():
-        assert flow
+    graph_def = meta.graph_def
+    tables = {node.name: node for node in graph_def.node if node.op == "MutableHashTableV2"}
+    if not tables:
+        return
+    flow, columns = Flow(graph_def), defaultdict[str, dict[str, Array]](dict)
+    for key, tensor in saved_tensors(flow, meta.saver_def.save_tensor_name):
         if (export := flow.origin(tensor)).op == "LookupTableExportV2" and key in saved:
-            name = flow.origin(export.inputs[0]).name
-            columns.setdefault(name, {})[key.rpartition("-")[2]] = saved[key]
+            columns[flow.origin(export.inputs[0]).name][key.rpartition("-")[2]] = saved[key]
     for name, found in columns.items():
-        if flow and name in tables and found.keys() == {"keys", "values"}:
+        if name in tables and found.keys() == {"keys", "values"}:
             tables[name].op = "HashTableV2"
+            restorers = fillers(graph_def, [name])
+            for node in (node for node in graph_def.node if node.name in restorers):
+                Editor(graph_def.node, in_function=False).replace(
+                    node, "Identity", [name], T=tf.resource
+                )
             filler = graph_def.node.add(name=f"{name}/filled", input=[name])
             _import(graph_def, filler, flow[name], [found["keys"], found["values"]])
 
@@ -116,5 +128,7 @@ def _import(graph_def: Any, filler: Any, table: Node, columns: list[Any]) -> Non
         editor.constant(f"{filler.name}/{part}", column, dtype)
         for part, column, dtype in zip(("keys", "values"), columns, types, strict=True)
     ]
-    op = "LookupTableImport" if table.op == "HashTable" else "LookupTableImportV2"
-    editor.replace(filler, op, [filler.input[0], *constants], Tin=types[0], Tout=types[1])
+    filler.op = "LookupTableImport" if table.op == "HashTable" else "LookupTableImportV2"
+    filler.input[1:] = constants
+    filler.ClearField("attr")
+    filler.attr["Tin"].type, filler.attr["Tout"].type = (each.as_datatype_enum for each in types)

@@ -1,6 +1,6 @@
 """List the calls of stock layers in a traced model, from which a port's layers are proposed."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -8,44 +8,58 @@ import tf_keras
 
 from tfparity._internals.keras2 import mask_of
 from tfparity.graph.original import LayerCall
-from tfparity.sources.keras2.versions import CornerUpSampling, StandaloneBatchNorm, Version
+from tfparity.sources.keras2.versions import CornerUpSampling, RepeatingBidirectional
 from tfparity.sources.keras2.weights import stock_name
 
+LIBRARIES = ("tf_keras.", "tensorflow.", "tfparity.sources.keras2.versions")
+FUNCTIONS = ("activation", "recurrent_activation")
 
-def layer_calls(model: Any, live: Container[str], version: Version) -> Iterator[LayerCall]:
+
+def layer_calls(layers: Iterable[Any], live: Container[str]) -> Iterator[LayerCall]:
     """A nested model was also called on inputs of its own: only the `live` nodes count."""
-    for layer in model.layers:
+    for layer in layers:
         if isinstance(layer, tf_keras.Model):
-            yield from layer_calls(layer, live, version)
+            yield from layer_calls(layer.layers, live)
+        elif _repeats_masked_steps(layer):  # Keras 3's wrapper cannot, but its two layers can
+            yield from layer_calls([layer.forward_layer, layer.backward_layer], live)
         elif _is_stock(layer) and not isinstance(layer, tf_keras.layers.InputLayer):
             for node in layer.inbound_nodes:
-                outputs = tf.nest.flatten(node.outputs)
-                if any(tensor.op.name in live for tensor in outputs):
-                    yield _call(layer, node, outputs, version)
+                if any(tensor.op.name in live for tensor in tf.nest.flatten(node.outputs)):
+                    yield _call(layer, node, live)
+
+
+def _repeats_masked_steps(layer: Any) -> bool:
+    if not isinstance(layer, RepeatingBidirectional) or not layer.return_sequences:
+        return False
+    inputs = (tf.nest.flatten(node.call_args)[0] for node in layer.inbound_nodes)
+    return any(mask_of(tensor) is not None for tensor in inputs)
 
 
 def _is_stock(layer: Any) -> bool:
     parts = [x for x in (layer, *layer.submodules) if isinstance(x, tf_keras.layers.Layer)]
-    return not isinstance(layer, tf_keras.layers.Lambda) and all(
-        type(part).__module__.startswith(("tf_keras.", "tfparity.sources.keras2.versions"))
-        for part in parts
+    functions = [getattr(x, name) for x in parts for name in FUNCTIONS if hasattr(x, name)]
+    things = [*map(type, parts), *filter(None, functions)]
+    return not any(isinstance(x, tf_keras.layers.Lambda | tf_keras.Model) for x in parts) and all(
+        getattr(thing, "__module__", "").startswith(LIBRARIES) for thing in things
     )
 
 
-def _call(layer: Any, node: Any, outputs: list[Any], version: Version) -> LayerCall:
+def _call(layer: Any, node: Any, live: Container[str]) -> LayerCall:
+    def name(tensor: Any) -> str | None:
+        return tensor.name if tensor is not None and tensor.op.name in live else None
+
     inputs = tf.nest.flatten(node.call_args)
     arguments = {key: _named(value) for key, value in node.call_kwargs.items()}
     if not all(map(tf.is_tensor, inputs)):
         arguments["constants"] = True
-    masks = [mask_of(tensor) for tensor in inputs]
     return LayerCall(
         stock_name(layer),
-        _config(layer, version),
+        _config(layer),
         [tensor.name for tensor in inputs if tf.is_tensor(tensor)],
-        [tensor.name for tensor in outputs],
+        list(map(name, tf.nest.flatten(node.outputs))),
         dict(_weights(layer)),
         {key: value for key, value in arguments.items() if value is not None},
-        [None if mask is None else mask.name for mask in masks],
+        [name(mask_of(tensor)) for tensor in inputs],
     )
 
 
@@ -54,19 +68,14 @@ def _named(value: Any) -> Any:
     return [x.name for x in tensors] if tensors and all(map(tf.is_tensor, tensors)) else value
 
 
-def _config(layer: Any, version: Version) -> dict[str, Any]:
+def _config(layer: Any) -> dict[str, Any]:
     """With what the class of its version did, where no setting of Keras 2 says so."""
     config = dict(layer.get_config())
-    if stock_name(layer) == "BatchNormalization":
-        unbiased = layer.unbiased if isinstance(layer, StandaloneBatchNorm) else bool(layer.fused)
-        frozen_infers = isinstance(layer, tf_keras.layers.BatchNormalization)
-        config |= {"unbiased": unbiased, "frozen_infers": frozen_infers}
-    if isinstance(layer, CornerUpSampling):
+    if isinstance(layer, CornerUpSampling) and layer.interpolation == "bilinear":
         config["at_corners"] = True
-    if layer.activity_regularizer is not None:
-        penalty = getattr(layer.activity_regularizer, "inner", layer.activity_regularizer)
-        config["activity_regularizer"] = tf_keras.regularizers.serialize(penalty)
-        config["activity_summed"] = version.standalone
+    if summed := getattr(layer.activity_regularizer, "inner", None):
+        config["activity_regularizer"] = tf_keras.regularizers.serialize(summed)
+        config["activity_summed"] = True
     return config
 
 

@@ -17,7 +17,7 @@ from tfparity.sources.keras2.hdf5 import Hdf5, joined, read_hdf5, require_modest
 from tfparity.sources.keras2.tracing import trace
 from tfparity.sources.keras2.tracked import Tracked
 from tfparity.sources.keras2.versions import Version
-from tfparity.sources.keras2.vocabularies import add_vocabularies
+from tfparity.sources.keras2.vocabularies import add_vocabularies, in_archive
 from tfparity.sources.keras2.weights import Listed, Nested, Weights
 from tfparity.sources.locate import HDF5, ZIP, require_content, start_of
 
@@ -177,5 +177,5 @@ def _from_archive(path: Path, objects: Any, old_model: Any) -> Original:
             training = settings | {"optimizer_config": settings.get("optimizer")}
         case _:
             training = None
-    add_vocabularies(config, content)
+    add_vocabularies(config, in_archive(content))
     return _traced(".keras file", config, training, Nested(file), version, objects, old_model)

@@ -24,6 +24,7 @@ from tfparity.sources.keras2.stand_ins import Functions, StandIn
 from tfparity.sources.keras2.tracing import trace
 from tfparity.sources.keras2.tracked import Tracked
 from tfparity.sources.keras2.versions import Version
+from tfparity.sources.keras2.vocabularies import add_vocabularies
 
 SCALES = (1.0, -30.0, 1000.0)  # a signature may clip what it is given
 OPEN_SIZE = 32
@@ -66,14 +67,20 @@ def _rebuilt(
     version = Version(str(root.get("keras_version", "")))
     functions = Functions(meta, Tracked(saved, path.parent))
 
-    def stand_in(names: tuple[str, ...]) -> dict[str, Any]:
+    def place(names: tuple[str, ...]) -> int:
         index = 0
         for name in names if is_network(root) else ():
             children = functions.children(index).values()
-            index = next(i for i in children if described.get(i, {}).get("name") == name)
-        config = {"name": names[-1], "functions": functions, "index": index}
+            found = (i for i in children if described.get(i, {}).get("name") == name)
+            if (index := next(found, -1)) < 0:
+                raise InputError(f"it did not save the layer {name}")
+        return index
+
+    def stand_in(names: tuple[str, ...]) -> dict[str, Any]:
+        config = {"name": names[-1], "functions": functions, "index": place(names)}
         return {"class_name": "StandIn", "config": config}
 
+    add_vocabularies(root, lambda names, _: functions.vocabulary(place(names)))
     config = root if is_network(root) else _around(root, served)
     if root.get("build_input_shape") and is_network(root):
         config = root | {"build_config": {"input_shape": root["build_input_shape"]}}

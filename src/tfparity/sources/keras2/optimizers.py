@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from tfparity._internals.keras2 import standalone_optimizers
-from tfparity.graph.original import Recipe
+from tfparity._internals.keras2 import optimizer_config, standalone_optimizers
+from tfparity.graph.original import Recipe, as_written
 from tfparity.sources.keras2.losses import Untrainable
 from tfparity.sources.keras2.objects import Objects, identifier
+from tfparity.sources.keras2.weights import Pairs
 
 type Generation = Literal["standalone", "legacy", "current"]
 FIRST = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam")
@@ -34,10 +36,10 @@ class Optimizer:
 
 
 def find_optimizer(given: Any, objects: Objects) -> Optimizer:
-    if isinstance(given, str):  # from the user's builder
+    if isinstance(given, str):
         given = _default(given)
     if not isinstance(given, dict):
-        given = {"class_name": type(given).__name__, "config": given.get_config()}
+        given = {"class_name": type(given).__name__, "config": optimizer_config(given)}
     if "inner_optimizer" in given["config"]:  # the loss scale of mixed precision
         given = given["config"]["inner_optimizer"]
     name, config = given["class_name"], dict(given["config"])
@@ -74,9 +76,7 @@ def _default(name: str) -> Any:
 
 
 def _as_written(value: Any) -> Any:
-    """0.001, where a float32 variable gave the file 0.0010000000474974513."""
-    exact = isinstance(value, float | np.floating) and float(np.float32(value)) == value
-    return float(str(np.float32(value))) if exact else value
+    return as_written(float(value)) if isinstance(value, float | np.floating) else value
 
 
 def _rate(rate: Any, objects: Objects) -> Any:
@@ -108,7 +108,8 @@ def minimize(optimizer: Optimizer, loss: Any, weights: Sequence[Any]) -> tuple[A
             return built.apply_gradients(pairs), list(built.weights)
         # These rely on a function's own order of reads and writes.
         built.build([weight for _, weight in pairs])
-        step = tf.function(lambda: built.apply_gradients(pairs).read_value(), autograph=False)
+        apply = partial(built.apply_gradients, pairs, skip_gradients_aggregation=True)
+        step = tf.function(lambda: apply().read_value(), autograph=False)
         return step().op, list(built.variables)
 
 
@@ -119,6 +120,16 @@ def _clipped(gradients: list[Any], config: dict[str, Any]) -> list[Any]:
     if (limit := config.get("clipvalue", 0)) > 0:
         gradients = [tf.clip_by_value(gradient, -limit, limit) for gradient in gradients]
     return gradients
+
+
+def with_momentum_product(nadam: Optimizer, state: Pairs) -> Pairs:
+    """Until Keras 2.3 it was not saved, but it follows from the number of steps."""
+    built, known = nadam.built, {variable.name: array for variable, array in state}
+    if built.m_schedule.name in known:
+        return state
+    steps = np.arange(1, min(known.get(built.iterations.name, 0), 10**5) + 1)
+    factors = nadam.config["beta_1"] * (1 - 0.5 * 0.96 ** (steps * built.schedule_decay))
+    return [*state, (built.m_schedule, np.asarray(np.prod(factors)))]
 
 
 def optimizer_recipe(optimizer: Optimizer, *, sparse: bool) -> Recipe:

@@ -10,7 +10,7 @@ from tf_keras import layers
 
 from tfparity.errors import InputError
 from tfparity.sources.keras2.versions import Version
-from tfparity.sources.keras2.weights import Pairs, stock_name
+from tfparity.sources.keras2.weights import Listed, Pairs, Weights, stock_name
 
 CONVOLUTIONS = ("Conv1D", "Conv2D", "Conv3D")
 AUGMENTING = [kind for name, kind in vars(layers).items() if name.startswith("Random")]
@@ -56,6 +56,19 @@ def adapted_weights(model: Any, pairs: Pairs, version: Version) -> Pairs:
         (v, np.flip(array, range(array.ndim - 2)) if v.name in flipped else array)
         for v, array in pairs
     ]
+
+
+def freeze_as_trained(model: Any, weights: Weights) -> None:
+    """Standalone Keras did not save that a nested model was frozen. Its lack of slots tells."""
+    if not isinstance(weights, Listed) or weights.has_slots_for(model.trainable_weights):
+        return
+    nested = [layer for layer in model.submodules if isinstance(layer, tf_keras.Model)]
+    for frozen in (*([each] for each in nested), nested):
+        fixed = {variable.name for each in frozen for variable in each.weights}
+        if weights.has_slots_for([v for v in model.trainable_weights if v.name not in fixed]):
+            for each in frozen:
+                each.trainable = False
+            return
 
 
 def version_notes(model: Any, version: Version, *, trains: bool) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -37,6 +38,23 @@ class Functions:
     def traces(self, index: int) -> dict[str, Any]:
         names = self.objects.nodes[index].function.concrete_functions
         return {name: self.objects.concrete_functions[name] for name in names}
+
+    def vocabulary(self, layer: int) -> list[Any] | None:
+        """Of a lookup layer whose table is filled from two constants: its words, and their ids."""
+        index = self.children(layer).get("_lookup_layer", layer)
+        for name in ("lookup_table", "_initialize"):
+            if (index := self.children(index).get(name, -1)) < 0:
+                return None
+        bound = (i for trace in self.traces(index).values() for i in trace.bound_inputs)
+        match [self._constant(i) for i in bound if self.objects.nodes[i].HasField("constant")]:
+            case [words, ids]:
+                ordered = words[np.argsort(ids)].tolist()
+                return [x.decode(errors="replace") if isinstance(x, bytes) else x for x in ordered]
+        return None
+
+    def _constant(self, index: int) -> Any:
+        name = self.objects.nodes[index].constant.operation
+        return tf.make_ndarray(self._constants[name].attr["value"].tensor)
 
     def body(self, name: str) -> tuple[Any, list[str]]:
         """A function as a graph of plain ops, fed at `argument_0` and on, and its results."""
@@ -73,8 +91,7 @@ class Functions:
             if index in variables:
                 arguments = [*arguments, variables[index].handle]
             elif node.HasField("constant"):
-                value = self._constants[node.constant.operation].attr["value"].tensor
-                arguments = [*arguments, tf.constant(tf.make_ndarray(value), value.dtype)]
+                arguments = [*arguments, tf.constant(self._constant(index))]
             else:
                 raise InputError("it holds a lookup table or another resource")
         body, results = self.body(name)

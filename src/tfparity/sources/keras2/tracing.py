@@ -23,7 +23,13 @@ from tfparity.sources.inlining import inline_calls
 from tfparity.sources.keras2.calls import layer_calls
 from tfparity.sources.keras2.losses import Untrainable
 from tfparity.sources.keras2.objects import Objects, explained
-from tfparity.sources.keras2.quirks import AUGMENTING, Augments, adapted_weights, version_notes
+from tfparity.sources.keras2.quirks import (
+    AUGMENTING,
+    Augments,
+    adapted_weights,
+    freeze_as_trained,
+    version_notes,
+)
 from tfparity.sources.keras2.training import Step, add_step
 from tfparity.sources.keras2.versions import Version
 from tfparity.sources.keras2.weights import MISMATCHED, Pairs, Weights
@@ -60,9 +66,12 @@ def _trace(
         objects = Objects(supplied, undo)
         with explained("building the Keras 2 model"):
             built = build(objects, undo)
+            if not all(isinstance(weight, tf.Variable) for weight in built.model.weights):
+                raise InputError("a lookup layer has no vocabulary: give it one, with --old-model")
             pairs = adapted_weights(built.model, weights.of_model(built.model), version)
         model = built.model
         _require_filled(model, pairs)
+        freeze_as_trained(model, weights)
         outputs = dict(zip(_keys(model.output, model.output_names), model.outputs, strict=True))
         extras = _of_this_call(model, model.losses), _of_this_call(model, model.updates)
         step = None
@@ -74,12 +83,13 @@ def _trace(
         original.version = f"Keras {version.text or '2'}"
         original.signature_inputs = {key: tensor.name for key, tensor in inputs.items()}
         original.signature_outputs = {key: tensor.name for key, tensor in ends.items()}
+        original.collections["trainable_variables"] = [v.name for v in model.trainable_weights]
         if step:
-            original.collections = {"train_op": [step.op.name], "losses": [step.loss.name]}
+            original.collections |= {"train_op": [step.op.name], "losses": [step.loss.name]}
             original.compiled = step.compiled
         _finish(original, graph, pairs + ((step and step.state) or []))
         live = {node.name for node in original.graph_def.node}
-        original.calls = list(layer_calls(model, live, version))
+        original.calls = list(layer_calls(model.layers, live))
         original.notes += version_notes(model, version, trains=step is not None)
         return original
 
@@ -169,7 +179,6 @@ def _finish(original: Original, graph: Any, pairs: Pairs) -> None:
     """Keep what the outputs and the train op need, and give each variable a value."""
     graph_def = original.graph_def
     ends = [*original.signature_inputs.values(), *original.signature_outputs.values()]
-    ends += [variable.op.name for variable, _ in pairs if variable.trainable]
     ends += [name for names in original.collections.values() for name in names]
     if any(node.op.endswith("PartitionedCall") for node in graph_def.node):
         graph_def = part_of(graph_def, with_fillers(graph_def, needed_for(graph_def, ends)))
@@ -188,15 +197,16 @@ def _finish(original: Original, graph: Any, pairs: Pairs) -> None:
 
 def _starts(graph: Any, names: list[str]) -> dict[str, Array]:
     """What the optimizer's variables, and an RNN's states, hold at first."""
-    values = {}
-    for name in names:
-        writes = graph.get_operation_by_name(name).outputs[0].consumers()
-        first = next(op for op in writes if re.search(r"/Assign(_\d+)?$", op.name))
-        values[name] = first.inputs[1]
-    with tf.compat.v1.Session(
-        graph=graph, config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})
-    ) as session:
-        return {name: np.asarray(value) for name, value in session.run(values).items()}
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    with tf.compat.v1.Session(graph=graph, config=config) as session:
+        writes = {}
+        for name in names:
+            readers = graph.get_operation_by_name(name).outputs[0].consumers()
+            writes[name] = next(op for op in readers if re.search(r"/Assign(_\d+)?$", op.name))
+        # A scheduled rate starts from the step count, so counts are set first.
+        session.run([op for op in writes.values() if op.inputs[1].dtype.is_integer])
+        starts = session.run({name: op.inputs[1] for name, op in writes.items()})
+    return {name: np.asarray(value) for name, value in starts.items()}
 
 
 def _add_initializer(graph_def: Any, name: str, start: Array) -> None:

@@ -15,6 +15,7 @@ from tfparity.sources.checkpoints import OBJECT_GRAPH
 from tfparity.sources.keras2.weights import MISMATCHED, Pairs, optimizer_in_order
 
 VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+WITH_WEIGHTS = re.compile(r"layer_with_weights-\d+")
 # Edges that only repeat others, or lead away from the model's weights.
 DETOURS = re.compile(r"layer-\d+|optimizer|keras_api|(non_)?(trainable_)?variables|metrics")
 
@@ -44,7 +45,9 @@ class Tracked:
         root = max(roots, key=lambda index: len(list(self._matches(model, index))))
         self._root, matches = root, list(self._matches(model, root))
         self._owners = {index: variable for variable, index in matches}
-        if unused := [i for i in self._reachable(root) if i not in self._owners]:
+        arrays = self._arrays_under(root).items()  # the scalars among them may be counters
+        floats = (i for i, array in arrays if array.ndim and array.dtype.kind == "f")
+        if unused := [i for i in floats if i not in self._owners]:
             key = self._nodes[unused[0]].attributes[0].checkpoint_key.removesuffix(VALUE)
             raise InputError(f"{MISMATCHED}: it has nothing for {key}")
         return [
@@ -60,23 +63,25 @@ class Tracked:
             seen.add(id(thing))
             if isinstance(thing, tf.Variable):
                 yield thing, index
-            elif (saved := getattr(thing, "saved_variables", None)) is not None:  # a stand-in
-                queue.extend((variable, node) for node, variable in saved.items())
+            elif hasattr(thing, "saved_variables"):  # a stand-in knows its own
+                queue.extend((variable, node) for node, variable in thing.saved_variables.items())
             else:
                 own, edges = tf.train.TrackableView.children(thing), self.children(index)
+                # A lookup layer counted as having weights only until it had its vocabulary.
+                saved = [edges.pop(name) for name in list(edges) if WITH_WEIGHTS.fullmatch(name)]
+                layers = [layer for name, layer in own.items() if WITH_WEIGHTS.fullmatch(name)]
+                queue.extend(zip(layers, filter(self._arrays_under, saved), strict=False))
                 names = [name for name in edges if name in own and not DETOURS.fullmatch(name)]
                 queue.extend((own[name], edges[name]) for name in names)
 
-    def _reachable(self, root: int) -> list[int]:
-        """The arrays of floats that belong to the model. Its scalars may be counters."""
+    def _arrays_under(self, root: int) -> dict[int, Array]:
         found, queue = {root: None}, deque([root])
         while queue:
             for name, index in self.children(queue.popleft()).items():
                 if index not in found and not DETOURS.fullmatch(name) and "state" not in name:
                     found[index] = None
                     queue.append(index)
-        values = ((index, self.value(index)) for index in found)
-        return [i for i, x in values if x is not None and x.ndim and x.dtype.kind == "f"]
+        return {index: value for index in found if (value := self.value(index)) is not None}
 
     def of_optimizer(self, optimizer: Any, variables: Sequence[Any]) -> Pairs | None:
         holders = (i for root in (self._root, 0) for i in self.children(root).values())

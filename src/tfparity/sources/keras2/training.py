@@ -10,7 +10,12 @@ import tf_keras
 from tfparity.graph.original import Compiled
 from tfparity.sources.keras2.losses import Untrainable, loss_term, metric_recipes, per_output
 from tfparity.sources.keras2.objects import Objects
-from tfparity.sources.keras2.optimizers import find_optimizer, minimize, optimizer_recipe
+from tfparity.sources.keras2.optimizers import (
+    find_optimizer,
+    minimize,
+    optimizer_recipe,
+    with_momentum_product,
+)
 from tfparity.sources.keras2.versions import Version
 from tfparity.sources.keras2.weights import Listed, Pairs, Weights
 
@@ -68,4 +73,6 @@ def add_step(
     )
     op = tf.group(applied, *updates, name="train_op")
     state = weights.of_optimizer(optimizer.built, variables)
+    if state and optimizer.generation == "standalone" and optimizer.kind == "Nadam":
+        state = with_momentum_product(optimizer, state)
     return Step(op, loss, compiled if optimizer.is_stock else None, state)

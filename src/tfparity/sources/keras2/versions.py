@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 from tf_keras import layers
@@ -68,6 +69,7 @@ class Version:
         if self.standalone or gates:
             found |= _with_defaults(["GRU", "GRUCell"], reset_after=False, **gates)
             found["UpSampling2D"] = CornerUpSampling
+            found["Bidirectional"] = RepeatingBidirectional
             found["BatchNormalization"] = BatchNormalizationV1
         if self.standalone:
             biased = self.number < (2, 1, 3)
@@ -90,6 +92,14 @@ def _with_defaults(names: list[str], **defaults: Any) -> dict[str, type]:
     }
 
 
+class RepeatingBidirectional(layers.Bidirectional):
+    """Until TensorFlow 1.13, a masked step repeated the output before it. Later it gave zeros."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.forward_layer.zero_output_for_mask = self.backward_layer.zero_output_for_mask = False
+
+
 class CornerUpSampling(layers.UpSampling2D):
     """Until TensorFlow 1.14, bilinear resizing read pixels at their corners, not their centres."""
 
@@ -98,8 +108,8 @@ class CornerUpSampling(layers.UpSampling2D):
             return super().call(inputs)
         first = self.data_format == "channels_first"
         images = tf.transpose(inputs, (0, 2, 3, 1)) if first else inputs
-        known = images.shape[1:3].is_fully_defined()
-        size = (tf.constant(images.shape[1:3]) if known else tf.shape(images)[1:3]) * self.size
+        known = images.shape[1:3].as_list()
+        size = tf.shape(images)[1:3] * self.size if None in known else np.multiply(known, self.size)
         resized = tf.compat.v1.image.resize_bilinear(images, size)
         resized = tf.transpose(resized, (0, 3, 1, 2)) if first else resized
         resized.set_shape(self.compute_output_shape(inputs.shape))

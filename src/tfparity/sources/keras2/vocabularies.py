@@ -1,32 +1,43 @@
-"""A .keras file keeps what a lookup layer learnt by `adapt` beside its config."""
+"""What a lookup layer learnt by `adapt` is saved beside its config, and not in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfparity.sources.keras2.decoding import is_network
-from tfparity.sources.keras2.weights import item_name, numbered
+from tfparity.sources.keras2.weights import LAYER_LISTS, item_name, numbered
 
-LISTS = ("layers", "_layer_checkpoint_dependencies")
+LOOKUPS = ("TextVectorization", "StringLookup", "IntegerLookup")
+type Names = tuple[str, ...]
+# From the names of the layers on the way to a lookup, and their names in a .keras file.
+type Finder = Callable[[Names, Names], list[Any] | None]
 
 
-def add_vocabularies(config: Any, content: Mapping[str, bytes]) -> None:
+def add_vocabularies(network: Any, find: Finder, names: Names = (), items: Names = ()) -> None:
     """Write each vocabulary into its layer's config, as if it had been given."""
-    files = {name: text for name, text in content.items() if name.endswith("/vocabulary.txt")}
-    for folder in LISTS if files and is_network(config) else ():
-        _add(config, files, "/assets", folder)
+    if not is_network(network) or isinstance(network["config"], list):
+        return
+    layers = [layer for layer in network["config"]["layers"] if isinstance(layer, dict)]
+    kinds = [item_name(str(layer.get("class_name"))) for layer in layers]
+    for item, layer in zip(numbered(kinds), layers, strict=True):
+        match layer:
+            case {"class_name": kind, "config": {"name": name} as config}:
+                path = (*names, name), (*items, item)
+                add_vocabularies(layer, find, *path)
+                if kind in LOOKUPS and not isinstance(config.get("vocabulary"), list):
+                    config["vocabulary"] = find(*path) or config.get("vocabulary")
 
 
-def _add(network: Any, files: Mapping[str, bytes], path: str, folder: str) -> None:
-    layers = network["config"]["layers"]
-    names = numbered([item_name(layer["class_name"]) for layer in layers])
-    for name, layer in zip(names, layers, strict=True):
-        place = f"{path}/{folder}/{name}"
-        if is_network(layer):
-            _add(layer, files, place, folder)
-        text = files.get(f"{place}/vocabulary.txt") or files.get(
-            f"{place}/_lookup_layer/vocabulary.txt"
+def in_archive(content: Mapping[str, bytes]) -> Finder:
+    def find(_: Names, items: Names) -> list[Any] | None:
+        folders = ["".join(f"/{each}/{item}" for item in items) for each in LAYER_LISTS]
+        paths = [f"/assets{x}{y}/vocabulary.txt" for x in folders for y in ("", "/_lookup_layer")]
+        text = next((content[path] for path in paths if path in content), None)
+        if text is None:
+            return None
+        words = text.decode(errors="replace").replace("\r\n", "\n").split("\n")
+        is_numbers = items[-1].startswith("integer") and all(
+            w.lstrip("-").isdecimal() for w in words
         )
-        if text is not None:
-            words = text.decode(errors="replace").replace("\r\n", "\n").split("\n")
-            is_integers = layer["class_name"] == "IntegerLookup"
-            layer["config"]["vocabulary"] = list(map(int, words)) if is_integers else words
+        return list(map(int, words)) if is_numbers else list(words)
+
+    return find

@@ -15,6 +15,7 @@ from tfparity.sources.keras2.hdf5 import Hdf5, joined
 from tfparity.sources.keras2.versions import Version
 
 MISMATCHED = "the weights do not fit the model"
+LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")  # the second until Keras 2.13
 type Pairs = list[tuple[Any, Array]]  # variables, and their values
 
 
@@ -74,6 +75,12 @@ class Listed:
 
     def saved_name(self, variable: Any) -> str:
         return self._saved_names.get(variable.name, "")
+
+    def has_slots_for(self, variables: Sequence[Any]) -> bool:
+        """Whether the optimizer's state is as many arrays for each of these as for any other."""
+        slots = Counter(array.shape for array in self._optimizer if array.size > 1)
+        shapes = Counter(tuple(v.shape) for v in variables if v.shape.num_elements() > 1)
+        return any(slots == Counter({k: n * each for k, n in shapes.items()}) for each in (1, 2, 3))
 
     def _names(self) -> Iterator[str]:
         return (name for weights in self._layers.values() for name, _ in weights)
@@ -179,7 +186,7 @@ def _find(owner: Any, names: tuple[str, ...]) -> Any:
             items = list(owner.values() if isinstance(owner, dict) else owner)
             kinds = [item_name(stock_name(item)) for item in items]
             owner = dict(zip(numbered(kinds), items, strict=True)).get(name)
-        elif name in ("layers", "_layer_checkpoint_dependencies") and hasattr(owner, "layers"):
+        elif name in LAYER_LISTS and hasattr(owner, "layers"):
             owner = owner.layers
         else:
             bare = name.lstrip("_")

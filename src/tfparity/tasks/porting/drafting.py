@@ -28,6 +28,7 @@ from tfparity.graph.simplify.literals import literal
 from tfparity.graph.simplify.values import Input, Value
 from tfparity.graph.training import shadows
 from tfparity.model.blocks import Network
+from tfparity.model.declared.proposals import proposals
 from tfparity.model.lifting import lift
 from tfparity.model.opening import simplify
 from tfparity.model.training.lifting import lift_training
@@ -127,7 +128,8 @@ class Drafter:
         subject, runner = self.subject, self.subject.runner
         trains = runner.model.trains or bool(subject.trainings)
         if plan.style == "losses":
-            network = lift(graph, subject.inputs, subject.outputs, trains=trains)
+            proposed = proposals(runner.model, graph)
+            network = lift(graph, subject.inputs, subject.outputs, trains=trains, proposed=proposed)
             if not plan.trainings:
                 return network, None
             regime = lift_training(runner, graph, plan.trainings)
@@ -146,7 +148,7 @@ class Drafter:
             value = graph.value(tensor)
             graph.replace({value: Input(tensor, value.dtype, tuple(shape or ()))})
         ends = [*subject.inputs, *labels], [*subject.outputs, *plan.losses]
-        network = lift(graph, *ends, trains=True)
+        network = lift(graph, *ends, trains=True, proposed=proposals(runner.model, graph))
         fed = [value for value in network.inputs[len(subject.inputs) :] if isinstance(value, Input)]
         return network, replace(
             plans.compilation(graph, regime, plan), labels=fed, objectives=plan.losses
