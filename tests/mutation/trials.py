@@ -11,6 +11,8 @@ import json
 import zlib
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from tests.corpus.cases import ARCHITECTURES, Case
 from tests.mutation.mutants import mutant
 from tests.mutation.oracle import difference
 from tfparity.checking.options import Options
+from tfparity.checking.report import Finding
 from tfparity.errors import InputError
 from tfparity.sources.files import read_model
 from tfparity.tasks.check import compared
@@ -35,7 +38,7 @@ def outcomes(case, count, seed):
         training_rig = lockstep.rig if targets else None
     for model, words in mutants:
         try:
-            with compared(model, case.build, options) as (result, _, _):
+            with undiagnosed(), compared(model, case.build, options) as (result, _, _):
                 status = result.status if result.checked.keys() == report.checked.keys() else 2
                 status = result.status or status
         except InputError:
@@ -46,6 +49,16 @@ def outcomes(case, count, seed):
             yield f"{words} (differs in {where})", "SURVIVED"
         else:
             yield words, "harmless"
+
+
+def undiagnosed():
+    """The verdict is reached before any cause is looked for, and that search takes the longest."""
+    finding = Finding("forward", None, "not looked for", "")
+    return mock.patch.multiple(
+        "tfparity.tasks.check",
+        explain=lambda *_: [finding],
+        explain_outputs=lambda *_, **__: SimpleNamespace(finding=finding, layers=[], repair=None),
+    )
 
 
 def ported(folder):

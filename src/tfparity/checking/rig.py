@@ -118,15 +118,13 @@ class Rig:
     def load(self, state: Mapping[str, Array]) -> None:
         self.port.load([*self.setup.links, *self.setup.spare], state)
 
-    def run_port(
-        self, trace: Trace, batch: Batch, state: Mapping[str, Array], gradient_scale: float = 1.0
-    ) -> Result:
+    def run_port(self, trace: Trace, batch: Batch, state: Mapping[str, Array]) -> Result:
         self.load(state)
         trace.noise.seed = batch.seed
         trains = trace.loss is not None
         arrays = self.setup.signature.select(batch.inputs) + (batch.labels if trains else [])
         try:
-            return trace.run(arrays, gradient_scale)
+            return trace.run(arrays)
         finally:
             self.port.forget(trained=trains)
 

@@ -90,13 +90,13 @@ class StepTrace(Trace):
     def _captured(self) -> dict[int, str]:
         return {id(outer): inner.op.name for outer, inner in self._graph.captures}
 
-    def _body(self, step: Callable[[list[Any]], Any], arrays: list[Any], scale: Any) -> Any:
+    def _body(self, step: Callable[[list[Any]], Any], arrays: list[Any], argument: Any) -> Any:
         self.tapes: list[Tape] = []
         self._taped: dict[tuple[int, int], Any] = {}
         self._targets: list[list[int]] = []
         self.optimizers: dict[int, Any] = {}  # the one that steps each weight, by its index
         with on_each_apply(self._on_apply):
-            watched, _ = super()._body(step, arrays, scale)
+            watched, _ = super()._body(step, arrays, argument)
         return watched, self._taped
 
     def _on_apply(self, optimizer: Any, weights: list[Any]) -> None:

@@ -82,10 +82,9 @@ class Trace:
         function = tf.function(lambda *arguments: body(*arguments), autograph=False)
         self._function = function.get_concrete_function(specs, tf.TensorSpec([], tf.float32))
 
-    def _body(self, step: Callable[[list[Any]], Any], arrays: list[Any], scale: Any) -> Any:
-        self._graph, self._scale = tf.compat.v1.get_default_graph(), scale
+    def _body(self, step: Callable[[list[Any]], Any], arrays: list[Any], argument: Any) -> Any:
+        self._graph, self._argument = tf.compat.v1.get_default_graph(), argument
         self._stack: list[Call] = []
-        self._gradients: dict[int, Any] = {}
         self._made: dict[str, tuple[Call | None, str | None]] = {}
         self.calls: list[Call] = []
         self.inputs = [array.name for array in arrays]
@@ -100,7 +99,7 @@ class Trace:
         self.weight_nodes = {handles[id(a)]: b.op.name for a, b in captures if id(a) in handles}
         watched = {tensor.name: tensor for tensor in self._watched()}
         self.watched = set(watched)
-        return watched, self._gradients
+        return watched, {}
 
     def _watched(self) -> list[Any]:
         """What the outputs and the loss are made of, as far as it reads data or is a penalty.
@@ -184,28 +183,12 @@ class Trace:
             return self.noise.draw(site, op, original.dtype, *operands)
 
         # Reading an argument of the function keeps the draw from being folded into a constant.
-        shared = tf.numpy_function(draw, [self._scale, *inputs], original.dtype, stateful=False)
+        shared = tf.numpy_function(draw, [self._argument, *inputs], original.dtype, stateful=False)
         return [tf.ensure_shape(shared, original.shape)]
 
     def _on_gradient(self, target: Any, sources: Any, gradients: Any) -> Any:
-        """Note the loss and the gradients, and pass the gradients on scaled."""
-        weights = self.port.weights
-        indices = {id(form): i for i, w in enumerate(weights) for form in (w, w.value)}
-        flat = []
-        for source, gradient in zip(
-            tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=True
-        ):
-            if id(source) in indices and gradient is not None:
-                if self.loss is None:
-                    self.loss = tf.add_n([tf.reduce_sum(t) for t in tf.nest.flatten(target)]).name
-                self._gradients[indices[id(source)]] = gradient
-                gradient = tf.scalar_mul(tf.cast(self._scale, gradient.dtype), gradient)
-            flat.append(gradient)
-        return tf.nest.pack_sequence_as(gradients, flat)
-
-    @property
-    def sparse_gradients(self) -> list[int]:
-        return [i for i, g in self._gradients.items() if isinstance(g, tf.IndexedSlices)]
+        """The trace of a training step takes note of them."""
+        return gradients
 
     @property
     def variables(self) -> list[Any]:
@@ -218,11 +201,11 @@ class Trace:
     def line(self, node: Node) -> str | None:
         return self._made.get(node.outermost.name, (None, None))[1]
 
-    def run(self, arrays: list[Array], gradient_scale: float = 1.0) -> Result:
+    def run(self, arrays: list[Array]) -> Result:
         self.noise.begin_run()
         with users_code(self._doing):
             tensors = [tf.constant(array) for array in arrays]
-            return Result(*self._function(tensors, tf.constant(gradient_scale, tf.float32)))
+            return Result(*self._function(tensors, tf.zeros([])))
 
 
 def _plain_graph(graph: Any) -> Any:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tfparity.checking.ledger.sides import Side
-from tfparity.graph.flow import COPIES, RESHAPES, Node, ops
+from tfparity.graph.flow import COPIES, RESHAPES, Flow, Node, ops
 from tfparity.graph.inputs import InputSpec
 
 type Range = tuple[float, float]
@@ -72,12 +72,25 @@ class Ranges:
             return _hull(ranges[2:])
         if op in FIXED:
             return FIXED[op]
+        if _is_variance(side.flow, node):
+            return POSITIVE
         if op == "Cast":
             low, high = ranges[0]
             return min(low, float(np.trunc(low))), max(high, float(np.trunc(high)))
         if op in PICKS or (op == "Argument" and len(ranges) == 1):
             return ranges[0]
         return _arithmetic(op, ranges)
+
+
+def _is_variance(flow: Flow, node: Node) -> bool:
+    """The mean of the squares less the square of the mean, as `tf.nn.moments` has it."""
+    if node.op != "Sub":
+        return False
+    mean, square = (flow[tensor] for tensor in node.inputs)
+    if (mean.op, square.op) != ("Mean", "Square"):
+        return False
+    squares, means = flow[mean.inputs[0]], flow[square.inputs[0]]
+    return (squares.op, means.op) == ("Square", "Mean") and squares.inputs[0] == means.inputs[0]
 
 
 def _arithmetic(op: str, ranges: list[Range]) -> Range:
