@@ -12,7 +12,7 @@ from tfparity import InputError
 from tfparity.data.column_kinds import RESERVED_KEYS, model_keys
 from tfparity.data.limits import MOST_VOCABULARY
 from tfparity.pairs.catalogue import PAIRS
-from tfparity.pairs.side import open_side
+from tfparity.pairs.opening import open_side
 
 
 def with_column(tmp_path, name, cell, count=60, **options):

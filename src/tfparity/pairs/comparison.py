@@ -15,7 +15,8 @@ from tfparity.data.loading import comparison_data
 from tfparity.data.options import DataOptions, as_options
 from tfparity.data.wording import Note
 from tfparity.pairs.catalogue import PAIRS, Pair, find_pair
-from tfparity.pairs.side import Side, open_side
+from tfparity.pairs.opening import open_side
+from tfparity.pairs.side import Side
 from tfparity.training.order import epoch_order
 
 if TYPE_CHECKING:

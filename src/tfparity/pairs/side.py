@@ -1,11 +1,9 @@
 """What the TF1 and the TF2 side of a pair have in common, for code that drives either."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from tfparity.data.examples import Array, Examples, Inputs
-from tfparity.pairs.catalogue import Pair
 
 type Api = Literal["tf1", "tf2"]
 
@@ -37,15 +35,3 @@ class Side(Protocol):
 
     def save(self, folder: Path) -> None:
         """Write the API's own format: `model.ckpt.*` from a Saver, or `model.keras`."""
-
-
-def open_side(pair: Pair, api: Api, arguments: Mapping[str, Any], seed: int) -> Side:
-    """A freshly initialised side. `arguments` describe the data, as `Pair.tf2` lists them."""
-    if api == "tf1":
-        from tfparity.pairs.session_side import SessionSide
-
-        return SessionSide(pair.tf1(**arguments, seed=seed))
-
-    from tfparity.pairs.keras_side import KerasSide
-
-    return KerasSide(pair.tf2(**arguments, seed=seed))

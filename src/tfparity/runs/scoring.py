@@ -9,7 +9,8 @@ import numpy as np
 from tfparity.data.examples import Array
 from tfparity.data.wording import Note
 from tfparity.errors import InputError
-from tfparity.pairs.side import Api, Side, State, open_side
+from tfparity.pairs.opening import open_side
+from tfparity.pairs.side import Api, Side, State
 from tfparity.runs.checkpoints import read_reported
 from tfparity.runs.folder import METRICS, Settings
 from tfparity.runs.watcher import Watcher

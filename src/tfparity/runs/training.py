@@ -12,7 +12,8 @@ from tfparity.data.options import DataOptions, as_options
 from tfparity.data.wording import Note
 from tfparity.errors import InputError
 from tfparity.pairs.catalogue import find_pair
-from tfparity.pairs.side import Api, open_side
+from tfparity.pairs.opening import open_side
+from tfparity.pairs.side import Api
 from tfparity.runs import folder as run_folder
 from tfparity.runs.checkpoints import Checkpoint, Progress, read_best, read_checkpoint
 from tfparity.runs.epochs import Loop, planned_steps
