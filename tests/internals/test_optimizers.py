@@ -1,4 +1,4 @@
-"""Each private name of Keras's optimizers and losses that we use still means what we take it for."""
+"""Each private name of Keras's optimizers and losses that we use still means the same."""
 
 import keras
 import numpy as np
@@ -33,6 +33,8 @@ def test_the_weights_their_averages_and_those_that_do_not_decay():
     optimizer, weights = built(optimizer)
     assert list(map(id, inside.built_for(optimizer))) == list(map(id, weights))
     assert [weight.name for weight in inside.spared_from_decay(optimizer)] == ["bias"]
+    with inside.with_spared(optimizer, weights[:1]):
+        assert [weight.name for weight in inside.spared_from_decay(optimizer)] == ["kernel"]
     assert [v.name for v in inside.moving_averages(optimizer)] == ["kernel_average", "bias_average"]
 
 

@@ -62,3 +62,12 @@ def on_each_apply(listener: Callable[[Any, list[Any]], None]) -> Iterator[None]:
 
     with mock.patch.object(keras.Optimizer, "apply", apply):
         yield
+
+
+@contextmanager
+def with_spared(optimizer: Any, weights: list[Any]) -> Iterator[None]:
+    """The public way is closed once an optimizer is built."""
+    spared = set(map(id, weights))
+    choices = {optimizer._var_key(each): id(each) not in spared for each in built_for(optimizer)}
+    with mock.patch.dict(vars(optimizer), _weight_decay_by_var_key=choices):
+        yield

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
 from unittest import mock
 
-from tfparity._internals.optimizers import built_for, spared_from_decay, with_rate
+from tfparity._internals.optimizers import built_for, spared_from_decay, with_rate, with_spared
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.lockstep import updates_taken_again
@@ -41,21 +41,32 @@ def replaced(optimizer: Any, other: Any) -> Iterator[None]:
 
 @contextmanager
 def with_settings(optimizer: Any, settings: dict[str, Any]) -> Iterator[None]:
-    """A class of the user's may not be made again from its config, so that is changed in place."""
+    """`settings` are arguments of its class, or "spared": the weights that do not decay.
+
+    A class of the user's may not be made again from its config, so that is changed in place.
+    """
+    settings = dict(settings)
+    spared = settings.pop("spared", spared_from_decay(optimizer))
     with ExitStack() as stack:
         if is_library_object(optimizer):
-            config = optimizer.get_config() | settings
-            twin = type(optimizer)(**config | {"learning_rate": rate_of(optimizer, settings)})
-            twin.exclude_from_weight_decay(spared_from_decay(optimizer))
+            twin = twin_of(optimizer, settings)
             stack.enter_context(replaced(optimizer, twin))
+            optimizer = twin
         else:
-            stack.enter_context(with_rate(optimizer, rate_of(optimizer, settings)))
-            others = {key: value for key, value in settings.items() if key != "learning_rate"}
-            stack.enter_context(mock.patch.dict(vars(optimizer), others))
+            stack.enter_context(with_rate(optimizer, _rate(optimizer, settings)))
+            settings.pop("learning_rate", None)
+            stack.enter_context(mock.patch.dict(vars(optimizer), settings))
+        stack.enter_context(with_spared(optimizer, spared))
         yield
 
 
-def rate_of(optimizer: Any, settings: dict[str, Any]) -> Any:
+def twin_of(optimizer: Any, settings: dict[str, Any]) -> Any:
+    with with_rate(optimizer, 0.0):  # a schedule need not have a config
+        config = optimizer.get_config()
+    return type(optimizer)(**config | settings | {"learning_rate": _rate(optimizer, settings)})
+
+
+def _rate(optimizer: Any, settings: dict[str, Any]) -> Any:
     return settings.get("learning_rate", schedule_of(optimizer) or rate_at(optimizer, 0))
 
 

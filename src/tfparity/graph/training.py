@@ -142,11 +142,13 @@ def _differentiated(flow: Flow, scope: str, seed: Node) -> str | None:
     if not terms:
         return None
     weighted = flow.downstream(n.name for n in flow.nodes.values() if n.op in VARIABLES)
+    sums = set(terms)  # also those of one term and a constant, as `0 + penalty` is
     for node in flow.in_order(flow.downstream(terms)):
         summed = [name for name in map(node_name, node.inputs) if name in weighted]
-        adds = node.op in ADDS and len(summed) > 1
-        if (adds or node.op == "Identity") and terms.issuperset(summed) and not node.controls:
-            terms.add(node.name)
+        if node.op in ADDS | {"Identity"} and sums.issuperset(summed) and not node.controls:
+            sums.add(node.name)
+            if len(summed) > 1 or (node.op == "Identity" and terms.issuperset(summed)):
+                terms.add(node.name)
     last = flow.in_order(terms)[-1]
     return flow.origin(last.output, ["Identity"]).output
 
@@ -319,9 +321,20 @@ def _optimizer(
     return name, settings, flags
 
 
+def on_new_weight(flow: Flow, gradient: str, write: Node) -> set[str]:
+    """The ops from the sum of a weight and its step to its write: Keras 2.2's constraint."""
+    way, weight = (
+        flow.downstream([gradient]) & flow.upstream([write.name]),
+        flow.origin(write.inputs[0]),
+    )
+    sums = (flow[name] for name in way if flow[name].op in ADDS | {"Sub"})
+    return way & flow.downstream(n.name for n in sums if weight in map(flow.origin, n.inputs))
+
+
 def clipping(flow: Flow, gradient: str, write: Node) -> tuple[str, float | None] | None:
     """How a gradient is clipped on its way to the update: the Keras argument, and the limit."""
-    path = flow.in_order(flow.downstream([gradient]) & flow.upstream([write.name]))
+    way = flow.downstream([gradient]) & flow.upstream([write.name])
+    path = flow.in_order(way - on_new_weight(flow, gradient, write))
     kinds = {node.op for node in path}
 
     def having(*names: str) -> list[Node]:

@@ -92,7 +92,7 @@ def _weights_of_losses(
     names = {weight.name for weight in known}
     inputs = dict.fromkeys([*ends.inputs, *(ends.loss_inputs or placeholders(runner, losses)[0])])
     found, _ = graph_weights(runner.flow, runner.model.values, inputs, [*ends.outputs, *losses])
-    found = [w for w in found if w.name not in names and w.required and w.uses]
+    found = [w for w in found if w.name not in names and w.required and (w.uses or w.shape)]
     for weight in found:
         weight.only_in_training = True
     return found

@@ -108,7 +108,7 @@ def readings(rig: Rig) -> Iterator[Reading]:
             try:
                 trace = trace_step(bound, packing)
             except InputError as error:
-                errors.append(error)
+                errors.append(_with_what_was_given(error, bound, packing))
                 continue
             traced = bound.using(any_rows=bound.setup.any_rows and trace.any_rows)
             first = Reading(traced, trace, [], packing, notes.guesses)
@@ -119,6 +119,13 @@ def readings(rig: Rig) -> Iterator[Reading]:
             yield from (replace(each, beside=way, is_the_only_one=alone) for each, way in every)
     if not found:
         raise errors[0]
+
+
+def _with_what_was_given(error: InputError, rig: Rig, packing: Packing) -> InputError:
+    signature, labels = rig.setup.signature, rig.setup.generator.labels
+    inputs = signature.pack([rig.old.ends.inputs[i] for i in signature.order])
+    given = str(packing(inputs, [label.tensor for label in labels])).replace("'", "")
+    return type(error)(f"{error}\nIt was given {given}; --labels names others, or their order")
 
 
 def _with_objectives(reading: Reading, trainings: Sequence[Training]) -> Iterator[Reading]:

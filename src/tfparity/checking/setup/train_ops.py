@@ -11,7 +11,7 @@ from tfparity.errors import InputError
 from tfparity.graph.endpoints import refusals
 from tfparity.graph.flow import VARIABLES
 from tfparity.graph.runner import GraphRunner
-from tfparity.graph.training import Training
+from tfparity.graph.training import Training, gradient_scopes
 from tfparity.graph.variables import PART
 from tfparity.graph.writes import training_by_hand
 from tfparity.ports.optimizers import optimizers_of
@@ -61,7 +61,14 @@ def selections(rig: Rig) -> list[tuple[Training, ...]]:
     candidates = trainings_in_play(old.runner, old.trainings, rig.setup.outputs, rig.port.weights)
     if not candidates:
         refused = next(iter(refusals(old.runner)), None)
-        raise InputError(f"training needs {refused}" if refused else "found no loss: pass --loss")
+        if refused:
+            raise InputError(f"training needs {refused}")
+        if not old.trainings and gradient_scopes(flow):
+            raise InputError(
+                "no run of TF1 both takes the gradients and applies them: its script gathered or "
+                "fed them, which the graph does not record. Leave the port uncompiled"
+            )
+        raise InputError("found no loss that trains these outputs: pass --loss")
     for first, second in itertools.combinations(candidates, 2):
         if not _writes(first).isdisjoint(_writes(second)):  # towers, whose gradients are averaged
             raise InputError(

@@ -8,6 +8,7 @@ from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
 from tfparity.diagnosis.old_optimizer import OldOptimizer
 from tfparity.measure import norm
+from tfparity.ports.port import is_stock
 
 # A cause, the entry of the catalogue that it has, and the weight at which it shows.
 type Reason = tuple[str, str | None, int | None]
@@ -29,7 +30,7 @@ def other_rule(evidence: Evidence, step: Step, old: OldOptimizer) -> Reason:
         )
         return cause, "momentum-with-a-changing-rate", None
     theirs = type(port).__name__
-    if isinstance(old.optimizer, compat.AdamWeightDecay):
+    if isinstance(old.optimizer, compat.AdamWeightDecay) and is_stock(port):
         cause = f"TF1's optimizer is BERT's Adam, which has no bias correction; {theirs} has one"
         return cause, "bert-adam", None
     return f"TF1's {name} has another update rule than the port's {theirs}", None, None

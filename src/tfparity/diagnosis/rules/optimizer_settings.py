@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfparity._internals.optimizers import spared_from_decay
 from tfparity.checking.findings import show
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
@@ -101,11 +102,27 @@ def estimates(evidence: Evidence, step: Step) -> Iterator[Change]:
     if rate and (surplus := factor_between(theirs - ours, weight)):
         wanted = float(f"{given + surplus / rate:.3g}")
         yield _decay(wanted if abs(wanted) > 0.01 * given else 0.0, given)
+    if given:
+        yield _other_spared(evidence, step)
     if not schedule_of(port) and (factor := factor_between(ours, theirs)) and factor > 0:
         for digits in (2, 4):
             wanted = float(f"{rate * factor:.{digits}g}")
             cause = f"TF1 steps as with learning rate {show(wanted)}, the port uses {show(rate)}"
             yield Change({"learning_rate": wanted}, cause, f"pass `learning_rate={show(wanted)}`")
+
+
+def _other_spared(evidence: Evidence, step: Step) -> Change:
+    """The weights that differ are those that only one side decays."""
+    port, weights = evidence.group.optimizer, evidence.rig.port.weights
+    failing = [weights[index] for index in evidence.failing(step, "update")]
+    before = {id(weight): weight for weight in spared_from_decay(port)}
+    odd = {id(weight): weight for weight in failing}
+    spared = [(before | odd)[key] for key in before.keys() ^ odd.keys()]
+    names = ", ".join(weight.path for weight in failing[:3]) + ", ..." * (len(failing) > 3)
+    if id(failing[0]) in before:
+        return Change({"spared": spared}, f"TF1's weight_decay also takes {names}", "decay them")
+    cause = f"TF1's weight_decay spares {names}"
+    return Change({"spared": spared}, cause, "exclude them from weight decay")
 
 
 def guesses(evidence: Evidence, constants: list[float]) -> Iterator[Change]:

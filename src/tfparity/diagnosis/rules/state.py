@@ -105,6 +105,15 @@ def variance(evidence: Evidence, step: Step) -> Finding | None:
 
 
 def unknown(evidence: Evidence, step: Step) -> Finding:
-    cause = f"{UNKNOWN}: a training step changes the untrained weights of LAYER differently"
+    rig, runner = evidence.rig, evidence.rig.old.runner
     index = evidence.in_flow_order(step.failing("state"))[0]
-    return at_weight(evidence.rig, "state", index, cause, "compare how each side updates them")
+    name = rig.setup.pairing.links[index].parts[0]
+    cause = (
+        f"{UNKNOWN}: a training step updates the {rig.port.weights[index].name} of LAYER otherwise"
+    )
+    fix = f"compare the port's update with TF1's of {name}"
+    if any(other.endswith(f"{name}/biased") for other in runner.model.values):
+        fix += (
+            ", which corrects for the start at zero (`zero_debias`, as in Keras 2.2's batch norm)"
+        )
+    return at_weight(rig, "state", index, cause, fix)

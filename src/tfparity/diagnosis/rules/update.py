@@ -1,27 +1,32 @@
 """Propose causes for an update that differs. Each fix is tried before its cause is named."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import keras
 
 from tfparity import compat
 from tfparity.checking.findings import at_weight, show
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
-from tfparity.diagnosis.mending import Proposal, mends, replaced, with_constraints, with_settings
+from tfparity.diagnosis.mending import (
+    Proposal,
+    mends,
+    replaced,
+    with_settings,
+)
 from tfparity.diagnosis.old_optimizer import OldOptimizer, old_optimizer
+from tfparity.diagnosis.rules.constraints import constraints, later_writes
 from tfparity.diagnosis.rules.evidence import UNKNOWN, at_update, constants_near
+from tfparity.diagnosis.rules.groups import factor_on_some, several_optimizers
 from tfparity.diagnosis.rules.optimizer_rules import other_rule
 from tfparity.diagnosis.rules.optimizer_settings import differences, estimates, guesses
 from tfparity.diagnosis.rules.rates import Change
-from tfparity.graph.flow import Node, node_name
-from tfparity.weights.optimizer_state import rate_at
+from tfparity.graph.flow import node_name
+from tfparity.graph.training import clipping
+from tfparity.ports.port import is_library_object
 
-MOST_TRIED, FEW_TRIED = 14, 2  # each costs a trace of the port; the second is for a large one
+MOST_TRIED, FEW_TRIED = 16, 2  # each costs a trace of the port; the second is for a large one
 FAMILIES = {"Momentum": "SGD", "AdamW": "Adam", "AdamWeightDecay": "Adam", "RMSProp": "RMSprop"}
 
 
@@ -35,21 +40,29 @@ def confirmed(evidence: Evidence, step: Step) -> Finding | None:
 
 def _proposals(evidence: Evidence, step: Step) -> Iterator[Proposal]:
     old, port = old_optimizer(evidence, evidence.group), evidence.group.optimizer
-    yield from _several_optimizers(evidence, step)
+    yield from several_optimizers(evidence, step)
     if old and _family(port) not in (None, _family(old.optimizer)):
         cause = f"TF1's optimizer is {old.name}, the port's is {type(port).__name__}"
         yield _other_class(evidence, old, cause, None, None)
         return
     known = differences(evidence, old)
+    # A setting may differ and do no harm, as when the port's `train_step` clips by itself.
+    yield from (
+        _changed(evidence, [one]) for one in known if known[1:] and not evidence.rig.old.large
+    )
     if known:
         yield _changed(evidence, known)
-    yield from _constraints(evidence, step)
-    if old and type(port) is not type(old.optimizer):
+    yield from constraints(evidence, step)
+    other_class = old and type(port) is not type(old.optimizer)
+    if old and other_class and is_library_object(port):
         yield _other_class(evidence, old, *other_rule(evidence, step, old), known)
     for change in estimates(evidence, step):
         yield _changed(
             evidence, [change, *(c for c in known if c.settings.keys() != change.settings.keys())]
         )
+    yield from factor_on_some(evidence, step)
+    if old and other_class and not is_library_object(port):
+        yield _other_class(evidence, old, *other_rule(evidence, step, old), known)
     if old is None:
         for change in guesses(evidence, _constants(evidence)):
             yield _changed(evidence, [change, *known])
@@ -107,92 +120,6 @@ def _class_name(optimizer: Any) -> str:
     return f"tfparity.compat.{name}" if ours else f"keras.optimizers.{name}"
 
 
-def _several_optimizers(evidence: Evidence, step: Step) -> Iterator[Proposal]:
-    port, weights = evidence.group.optimizer, evidence.rig.port.weights
-    groups = [group for group in evidence.schedule.groups if group.optimizer is port]
-    olds = [old for group in groups if (old := old_optimizer(evidence, group))]
-    kinds = {(old.name, show(rate_at(old.optimizer, 0))): None for old in olds}
-    if len(olds) != len(groups) or len(kinds) < 2:
-        return
-    chosen = {
-        id(weights[i]): old.optimizer
-        for g, old in zip(groups, olds, strict=True)
-        for i in g.indices
-    }
-    several = keras.optimizers.MultiOptimizer(
-        lambda weight: chosen.get(id(weight), olds[0].optimizer)
-    )
-    one_kind = len({name for name, _ in kinds}) == 1
-    words = [rate if one_kind else f"{name} at {rate}" for name, rate in kinds]
-    own = olds[next(i for i, group in enumerate(groups) if group is evidence.group)]
-    own_rate = show(rate_at(own.optimizer, 0))
-    things = "learning rates" if one_kind else "optimizers"
-    cause = (
-        f"TF1 uses the {things} {' and '.join(sorted(words))}: "
-        f"{own_rate if one_kind else own.name} for LAYER, and the port has one optimizer for all"
-    )
-    fix = "give each group of weights its own optimizer, with `keras.optimizers.MultiOptimizer`"
-    finding = at_weight(evidence.rig, "update", evidence.failing(step, "update")[0], cause, fix)
-    yield Proposal(finding, replaced(port, several), [i for group in groups for i in group.indices])
-
-
-def _later_writes(evidence: Evidence, index: int) -> list[Node]:
-    """TF1 applies a constraint by assigning the weight once more."""
-    runner, reading = evidence.rig.old.runner, evidence.stepper.reading
-    name = evidence.rig.setup.pairing.links[index].parts[0]
-    assert evidence.rig.old.training is not None
-    step = runner.flow.needed(
-        [*evidence.rig.old.training.targets, *itertools.chain(*reading.afterwards)]
-    )
-    writes = [n for n in runner.flow.in_order(step) if name in runner.written_by(n)]
-    return [node for node in writes if node is not evidence.stepper.trained[name].write]
-
-
-def _constraints(evidence: Evidence, step: Step) -> Iterator[Proposal]:
-    rig, failing = evidence.rig, evidence.failing(step, "update")
-    weight, again = rig.port.weights[failing[0]], _later_writes(evidence, failing[0])
-    given = type(weight.constraint).__name__
-    if weight.constraint and not again:
-        cause = f"LAYER has the constraint {given}, unlike TF1's weight"
-        fix = "remove it, unless the TF1 script ran it after each step"
-        finding = at_weight(rig, "update", failing[0], cause, fix)
-        yield Proposal(finding, with_constraints([(weight, None)]), failing[:1])
-    for spelling, constraint in _stock_constraints(evidence, again, weight) if again else ():
-        theirs = f"has {given}, which acts otherwise" if weight.constraint else "has none"
-        cause = f"TF1 applies a constraint to the {weight.name} after each step, LAYER {theirs}"
-        finding = at_weight(rig, "update", failing[0], cause, f"give it `{spelling}`")
-        yield Proposal(finding, with_constraints([(weight, constraint)]), failing[:1])
-
-
-def _stock_constraints(
-    evidence: Evidence, writes: list[Node], weight: Any
-) -> Iterator[tuple[str, Any]]:
-    flow = evidence.rig.old.runner.flow
-    own = {each.write.name for each in evidence.stepper.trained.values()}
-    nodes = flow.in_order(flow.upstream((node.name for node in writes), own) - own)
-    kinds = {node.op for node in nodes}
-    bounds = [n for n in nodes if n.op in ("Minimum", "Maximum", "ClipByValue")]
-    numbers = sorted({v for n in bounds for v in map(flow.scalar, n.inputs) if v is not None})
-    if "Sum" in kinds:
-        axes = next(flow.constant(node.inputs[1]) for node in nodes if node.op == "Sum")
-        axis = 0 if axes is None else axes.ravel().tolist()
-        suffix = "" if axis in (0, [0]) else f"axis={axis}"
-        for limit in numbers[-1:]:
-            yield (
-                f"MaxNorm({', '.join(filter(None, [show(limit), suffix]))})",
-                keras.constraints.MaxNorm(limit, axis),
-            )
-        for low, high in itertools.combinations(numbers[-2:], 2):
-            spelling = ", ".join(filter(None, [show(low), show(high), suffix]))
-            yield f"MinMaxNorm({spelling})", keras.constraints.MinMaxNorm(low, high, axis=axis)
-        yield f"UnitNorm({suffix})", keras.constraints.UnitNorm(axis)
-    elif len(numbers) == 2 and math.isfinite(numbers[1]):
-        spelling = f"lambda w: keras.ops.clip(w, {show(numbers[0])}, {show(numbers[1])})"
-        yield spelling, lambda w: keras.ops.clip(w, *numbers)
-    else:
-        yield "NonNeg()", keras.constraints.NonNeg()
-
-
 def _constants(evidence: Evidence) -> list[float]:
     """The numbers in TF1's update of one weight."""
     flow, trained, state = (
@@ -219,10 +146,13 @@ def unknown(evidence: Evidence, step: Step) -> Finding:
         cause = f"{UNKNOWN}: {own} has a hand-written update, and {when} the steps differ"
         return at_update(evidence, cause, "compare the losses and the update rules")
     cause = f"{UNKNOWN}: on the same gradients, {when}, the steps differ"
-    if step.steering.gradients > 1:
-        cause += " once the gradients are large, as with other clipping"
-    fix = "compare the update rules, and what is done to gradients before them"
-    if again := _later_writes(evidence, failing[0]):
+    cause += " once the gradients are large" * (step.steering.gradients > 1)
+    trained, port = evidence.group.trained, evidence.group.optimizer
+    clip = clipping(evidence.rig.old.runner.flow, trained.gradient, trained.write)
+    old = trained.optimizer + (f", after {clip[0]} {show(clip[1])}" if clip else "")
+    theirs = type(port).__name__ if port else "its train_step"
+    fix = f"compare TF1's update ({old}) with the port's ({theirs}), and any clipping before them"
+    if again := later_writes(evidence, failing[0]):
         numbers = (
             ", ".join(map(show, constants_near(evidence.rig.old.runner.flow, again))) or "none"
         )
