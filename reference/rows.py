@@ -10,4 +10,5 @@ def as_sequence(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     rows = ops.reshape(images, [-1, height, width * channels])
     inked = ops.cast(ops.any(ops.not_equal(rows, 0), axis=2), "int32")
     numbers = ops.arange(height)
-    return rows, numbers <= ops.max(inked * numbers, axis=1, keepdims=True)
+    lengths = ops.max(inked * numbers, axis=1) + 1
+    return rows, numbers < lengths[:, None]
