@@ -17,6 +17,8 @@ from tfparity.weights.optimizer_state import SlotRule, rate_at
 # Enough to tell a counter from a power, and to see a few rounds of what acts every k-th step.
 FEW_STEPS, MANY_STEPS = 2, 25
 CHOICES = ops("Select SelectV2 Switch RefSwitch FloorMod Mod If StatelessIf")
+# Not zero, which no training reaches: Keras's sparse division fails on a zero under the root.
+EMPTY = 1e-30
 ALIKE = 1e-3  # the misfit of a slot that is known by nothing but its values
 
 
@@ -42,18 +44,16 @@ class Counterparts:
 def learn_counterparts(
     stepper: Stepper, state: State, old_slots: dict[str, list[str]], numbers: list[str]
 ) -> Counterparts:
-    """Take some steps from a fresh `state`, with every slot at zero. `numbers` are TF1's."""
+    """Take some steps from a fresh `state`, with every slot empty. `numbers` are TF1's."""
     rig, candidates = stepper.rig, _port_slots(stepper)
     slots = {id(variable): variable for each in candidates.values() for variable, _ in each}
     metrics = {id(variable.value) for variable in rig.port.model.metrics_variables}
     scalars = [v for v in stepper.variables if v.shape.rank == 0 and v.dtype.is_numeric]
     scalars = [v for v in scalars if id(v) not in metrics and id(v) not in slots]
     for variable in slots.values():
-        variable.assign(np.zeros(variable.shape, variable.dtype.as_numpy_dtype))
-    zeros = (slot for each in old_slots.values() for slot in each)
-    state = state | {
-        slot: np.broadcast_to(state[slot].dtype.type(), state[slot].shape) for slot in zeros
-    }
+        variable.assign(np.full(variable.shape, EMPTY, variable.dtype.as_numpy_dtype))
+    every = {slot: state[slot] for each in old_slots.values() for slot in each}
+    state = state | {n: np.broadcast_to(v.dtype.type(EMPTY), v.shape) for n, v in every.items()}
 
     weights = {part: state[part] for link in rig.setup.links for part in link.parts}
     ours, theirs = [[float(state[name]) for name in numbers]], [list(map(float, scalars))]
@@ -150,4 +150,5 @@ def _match_slots(
 
 def _sample(slots: list[Array]) -> Array:
     """One row for each slot, of at most 500 elements."""
-    return np.stack([slot.ravel()[:: slot.size // 500 + 1] for slot in slots])
+    rows = np.stack([slot.ravel()[:: slot.size // 500 + 1] for slot in slots])
+    return np.where(np.abs(rows) < 10 * EMPTY, 0, rows)

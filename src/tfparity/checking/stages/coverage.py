@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.report import Finding
+from tfparity.checking.setup.readings import Reading
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.runs import SAVED, Runs
 from tfparity.checking.stages.schedule import HORIZON
-from tfparity.checking.stages.settings import needless_averages
 from tfparity.checking.stages.stepping import AS_IT_IS
 from tfparity.checking.verdict import STAGES, Gap, Verdict
 from tfparity.graph.flow import ops
@@ -33,12 +33,22 @@ def enter_steps(evidence: Evidence, runs: Runs, masks: list[Finding], verdict: V
     if any(map(evidence.first_failure, STAGES)):
         verdict.mismatches.append(evidence)
     if evidence.rig.old.training:
-        verdict.mismatches += needless_averages(reading)
+        verdict.mismatches += _needless_averages(reading)
     if not verdict.mismatches:
         verdict.mismatches += masks
     if not verdict.mismatches:
         tally.withhold_if_blurred()
         verdict.gaps += [*reading.beside.gaps, *uncarried, *_unreached(evidence, runs)]
+
+
+def _needless_averages(reading: Reading) -> list[Finding]:
+    """No step shows this: `fit` ends by putting Keras's averages in the weights' place."""
+    if any(each.use_ema for each in reading.optimizers) and not reading.rig.old.shadows:
+        cause = (
+            "the port's optimizer overwrites the weights with their moving average; TF1 does not"
+        )
+        return [Finding("state", None, cause, "remove `use_ema`", "weight-averaging")]
+    return []
 
 
 def _uncarried(evidence: Evidence) -> list[Gap]:

@@ -15,7 +15,6 @@ from tfparity.checking.stages.judging import measured_step
 from tfparity.checking.stages.optimizers import Optimizers
 from tfparity.checking.stages.runs import FRESH, Runs
 from tfparity.checking.stages.schedule import Schedule
-from tfparity.checking.stages.settings import crash_on_repeats
 from tfparity.checking.stages.stepping import AS_IT_IS, Step, Stepper, Values
 from tfparity.checking.stages.taking import take_steps
 from tfparity.checking.trials.batches import Batch
@@ -23,7 +22,6 @@ from tfparity.checking.trials.masks import share_masks
 from tfparity.checking.verdict import STAGES, Compared, Verdict
 from tfparity.errors import InputError
 from tfparity.graph.runner import State, TooSlowError
-from tfparity.ports.port import PortError
 from tfparity.ports.step_trace import StepTrace
 
 MOST_READINGS = 16
@@ -155,25 +153,20 @@ def check_training(rig: Rig, verdict: Verdict, *, forward_agrees: bool) -> Locks
         verdict.skip(TRAINING_STAGES, reason, owed=True)
         return None
 
-    tried: list[Reading] = []
     try:
-        attempt = _best(itertools.islice(readings(rig), MOST_READINGS), tried)
+        attempt = _best(itertools.islice(readings(rig), MOST_READINGS))
     except InputError as error:
         verdict.skip(TRAINING_STAGES, str(error), owed=True)
-        if tried and isinstance(error, PortError):
-            verdict.guesses += tried[0].guesses
-            verdict.mismatches += filter(None, [crash_on_repeats(tried[0])])
         return None
     enter_steps(attempt.evidence, attempt.runs, attempt.masks, verdict)
     return Lockstep(attempt.optimizers, attempt.runs.schedule)
 
 
-def _best(candidates: Iterator[Reading], tried: list[Reading]) -> _Attempt:
+def _best(candidates: Iterator[Reading]) -> _Attempt:
     """The first reading with which the port agrees or, if there is none, the nearest."""
     failed, errors = list[_Attempt](), []
     for reading in candidates:
         alone = reading.is_the_only_one
-        tried.append(reading)
         stepper = Stepper(reading)
         start = stepper.save()
         try:

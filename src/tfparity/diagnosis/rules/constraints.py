@@ -62,7 +62,14 @@ def _stock_constraints(evidence: Evidence, nodes: list[Node]) -> Iterator[tuple[
     flow = evidence.rig.old.runner.flow
     kinds = {node.op for node in nodes}
     bounds = [n for n in nodes if n.op in BOUNDS]
-    numbers = sorted({v for n in bounds for v in map(flow.scalar, n.inputs) if v is not None})
+    numbers = sorted(
+        {
+            v
+            for n in bounds
+            for v in map(flow.scalar, n.inputs)
+            if v is not None and math.isfinite(v)
+        }
+    )
     if "Sum" in kinds:
         axes = next(flow.constant(node.inputs[1]) for node in nodes if node.op == "Sum")
         axis = 0 if axes is None else axes.ravel().tolist()
@@ -76,7 +83,7 @@ def _stock_constraints(evidence: Evidence, nodes: list[Node]) -> Iterator[tuple[
             spelling = ", ".join(filter(None, [show(low), show(high), suffix]))
             yield f"MinMaxNorm({spelling})", keras.constraints.MinMaxNorm(low, high, axis=axis)
         yield f"UnitNorm({suffix})", keras.constraints.UnitNorm(axis)
-    elif len(numbers) == 2 and math.isfinite(numbers[1]):
+    elif len(numbers) == 2:
         spelling = f"lambda w: keras.ops.clip(w, {show(numbers[0])}, {show(numbers[1])})"
         yield spelling, lambda w: keras.ops.clip(w, *numbers)
     else:
