@@ -54,7 +54,7 @@ def cases(folder):
 
     tenfold = ["--data", folder / "tenfold.npz"]
     return {
-        "`compare`, all eight": ["compare"],
+        "`compare`, all pairs": ["compare"],
         "`inspect`, the worked example": ["inspect", SMALL[0]],
         "`inspect`, ResNet-50": ["inspect", folder / "resnet_50"],
         "`check`, the worked example": ["check", *SMALL],
@@ -64,6 +64,14 @@ def cases(folder):
         "`check`, ResNet-50 at 224x224, with Adam": ["check", *resnet("resnet_50")],
         "`convert`, the worked example": ["convert", *SMALL, "--out", folder / "small.keras"],
         "`convert`, ResNet-50": ["convert", *resnet("resnet_50"), "--out", folder / "large.keras"],
+        "`port`, the worked example": ["port", SMALL[0], "--out", folder / "small"],
+        "`port`, a narrow ResNet of 26 layers": [
+            "port",
+            folder / "narrow_26",
+            "--out",
+            folder / "26",
+        ],
+        "`port`, ResNet-50": ["port", folder / "resnet_50", "--out", folder / "50"],
         "`train mlp_dropout`, one epoch of MNIST": train("mlp_dropout", "once"),
         "`train mlp_dropout`, one of ten times MNIST": train("mlp_dropout", "ten", *tenfold),
         "`train titanic`, one of 100,000 rows of 20 numbers": train_table("long"),

@@ -26,14 +26,31 @@ ENTRIES = {
     "eager": Entry("eager", "keras_loops:Eager", (ALL, ONE)),
     "function": Entry("tf.function", "keras_loops:Traced", (ALL, ONE)),
     "xla": Entry("XLA", "keras_loops:Xla", (ALL, ONE)),
-    "fit": Entry("fit", "keras_loops:Fit", (ALL,), peer=True, stock=True),
+    "fit": Entry("fit", "keras_loops:Fit", (None,), peer=True, stock=True),
     "fit_tuned": Entry("fit, tuned", "keras_loops:TunedFit", (ALL, ONE_EACH), peer=True),
     "torch": Entry("PyTorch", "peer_torch:Torch", (ALL, ONE), "torch", peer=True),
     "jax_jit": Entry("JAX jit", "peer_jax:Jit", (ALL, ONE), "jax", peer=True),
     "jax_scan": Entry("JAX scan", "peer_jax:Scan", (ALL, ONE), "jax", peer=True),
-    "trainer": Entry("Trainer", "keras_loops:Compiled", (ALL,), stock=True),
+    "trainer": Entry("Trainer", "keras_loops:Compiled", (None,), stock=True),
     "trainer_tuned": Entry(
         "Trainer, tune_process", "keras_loops:CompiledTuned", (None,), stock=True
     ),
     "trainer_mixed": Entry("Trainer, mixed precision", "keras_loops:Mixed", (ALL,), gpu_only=True),
+}
+
+# For saved models and their ports.
+SESSION_THREADS = ALL, ONE_EACH
+REAL_ENTRIES = {
+    "trainer": Entry("Trainer", "ported:Compiled", (None,), stock=True),
+    "session": Entry("Session", "old_graphs:Fed", SESSION_THREADS, peer=True),
+    "in_graph": Entry("Session, in-graph data", "old_graphs:InGraph", SESSION_THREADS, peer=True),
+    "fit": Entry("fit", "ported:Fit", (None,), peer=True, stock=True),
+}
+SERVING_ENTRIES = {
+    "trainer": Entry("Trainer", "ported:TrainerPredict", (None,), stock=True),
+    "session": Entry("Session", "old_graphs:Serving", SESSION_THREADS, peer=True),
+}
+SHORT_ENTRIES = {
+    "trainer": Entry("Trainer", "ported:ShortTrainer", (None,), stock=True),
+    "fit": Entry("fit", "ported:ShortFit", (None,), stock=True),
 }

@@ -1,6 +1,7 @@
 """What every contestant is given, and what it must offer."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +36,48 @@ class Job:
     def batches(self, steps):
         """Shuffled row numbers [steps, batch size]."""
         order = np.random.default_rng(0).permutation(ROWS).astype(np.int32)
+        return np.resize(order, (steps, self.batch_size))
+
+
+@dataclass
+class OldGraph:
+    graph_def: bytes
+    values: dict  # of its variables
+    columns: list  # the tensors that take the inputs, and then the labels
+    outputs: list
+    loss: str
+    train_ops: list
+    feed: dict
+    train_feed: dict
+
+
+@dataclass
+class RealJob:
+    """A saved model and its port, on random rows."""
+
+    model: str
+    batch_size: int
+    device: str
+    inputs: list
+    labels: list
+    old: OldGraph
+    port: Path
+    kernel_settings: dict = field(default_factory=dict)
+
+    def columns(self):
+        return [*self.inputs, *self.labels]
+
+    def data(self, rows=slice(None)):
+        """As the port takes them. An autoencoder's labels are its inputs."""
+        parts = [[column[rows] for column in part] for part in (self.inputs, self.labels)]
+        x, y = (tuple(part) if part[1:] else part[0] for part in (parts[0], parts[1] or parts[0]))
+        return x, y
+
+    def probe(self):
+        return self.data(slice(self.batch_size))
+
+    def batches(self, steps):
+        order = np.random.default_rng(0).permutation(len(self.inputs[0])).astype(np.int32)
         return np.resize(order, (steps, self.batch_size))
 
 

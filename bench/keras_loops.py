@@ -10,7 +10,8 @@ from tfparity import Trainer, tune_process
 from tfparity.data.examples import take
 from tfparity.pairs.catalogue import PAIRS
 from tfparity.pairs.keras_side import KerasSide
-from tfparity.training.feed import Feed
+from tfparity.training.epochs import feed_of
+from tfparity.training.process import wait_for_device
 
 
 class KerasContestant:
@@ -18,18 +19,20 @@ class KerasContestant:
         tf_setup.start(job, threads)
         self.job, self.data = job, job.data()
         with tf.device(job.device):
-            if job.model in PAIRS:
-                side = KerasSide(PAIRS[job.model].tf2(**job.arguments))
-                side.restore(side.state() | job.weights)
-                self.model = side.model
-            else:
-                self.model = outsiders.build(job.model)
+            self.model = self.build()
             self.prepare()
+
+    def build(self):
+        if self.job.model not in PAIRS:
+            return outsiders.build(self.job.model)
+        side = KerasSide(PAIRS[self.job.model].tf2(**self.job.arguments))
+        side.restore(side.state() | self.job.weights)
+        return side.model
 
     def train(self, batches):
         with tf.device(self.job.device):
             seconds = self.run(batches)
-            self.model.trainable_weights[-1].numpy()  # waits for the device
+            wait_for_device()
         return seconds
 
     def loss(self, training):
@@ -76,7 +79,7 @@ class Fit(KerasContestant):
         times = []
         clock = keras.callbacks.LambdaCallback(
             on_epoch_begin=lambda *_: times.append(time.perf_counter()),
-            on_epoch_end=lambda *_: times.append(time.perf_counter()),
+            on_epoch_end=lambda *_: (wait_for_device(), times.append(time.perf_counter())),
         )
         before = int(self.model.optimizer.iterations)
         self.fit(len(batches), callbacks=[clock], verbose=0)
@@ -84,7 +87,7 @@ class Fit(KerasContestant):
         return (times[-1] - times[0]) * len(batches) / taken
 
     def fit(self, steps, **options):
-        per_epoch = min(steps, len(self.data[1]) // self.job.batch_size)
+        per_epoch = min(steps, len(tf.nest.flatten(self.data)[0]) // self.job.batch_size)
         self.model.fit(
             *self.data,
             batch_size=self.job.batch_size,
@@ -104,8 +107,13 @@ class TunedFit(Fit):
         for _ in self.batched:
             pass
         dense = not self.job.convolutional
-        self.model.jit_compile = dense and not isinstance(inputs, dict)
+        self.model.jit_compile = (dense or "GPU" in self.job.device) and self.can_compile()
         self.model.steps_per_execution = 32 if dense else 4
+
+    def can_compile(self):
+        """Neither string lookups nor cuDNN's LSTM."""
+        has_cudnn = self.job.model == "lstm" and "GPU" in self.job.device
+        return not (isinstance(self.data[0], dict) or has_cudnn)
 
     def fit(self, steps, **options):
         calls = max(steps // self.model.steps_per_execution, 1)
@@ -116,17 +124,31 @@ class TunedFit(Fit):
 
 
 class Compiled(KerasContestant):
+    """With default settings, as it runs in a long job: the first call begins one, and stops it."""
+
     def prepare(self):
-        self.trainer, self.feed = Trainer(self.model), Feed(self.data)
+        self.trainer, self.feed = Trainer(self.model), None
 
     def run(self, batches):
-        self.trainer.train(self.feed, batches.ravel(), self.job.batch_size)
+        size = self.job.batch_size
+        if self.feed is None:
+            stop = keras.callbacks.LambdaCallback(
+                on_epoch_end=lambda *_: setattr(self.model, "stop_training", True)
+            )
+            self.trainer.fit(*self.data, size, 10**6, callbacks=[stop], steps_per_epoch=8)
+            self.feed = feed_of(self.data)
+        self.trainer.train(self.feed, batches.ravel(), size)
 
 
 class CompiledTuned(Compiled):
+    """As `tfparity train` runs it."""
+
     def __init__(self, job, threads):
         tune_process(convolutional=job.convolutional)
         super().__init__(job, threads)
+
+    def prepare(self):
+        self.trainer, self.feed = Trainer(self.model, repeatable=True), feed_of(self.data)
 
 
 class Mixed(Compiled):

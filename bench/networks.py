@@ -1,10 +1,11 @@
-"""The eight networks as lists of (kind, TF1 scope), which PyTorch and JAX each interpret."""
+"""The pairs' networks as lists of (kind, TF1 scope), which PyTorch and JAX each interpret."""
 
 FLATTEN, RELU, SIGMOID, POOL, DROPOUT = (
     (kind, None) for kind in ["flatten", "relu", "sigmoid", "pool", "dropout"]
 )
 DROPOUT_RATE, NORM_MOMENTUM, NORM_EPSILON = 0.2, 0.99, 1e-3
-SGD_RATE, ADAM_RATE, ADAM_BETAS, ADAM_EPSILON = 0.5, 1e-3, (0.9, 0.999), 1e-8
+LAYER_NORM_EPSILON = 1e-6
+SGD_RATE, ADAM_BETAS, ADAM_EPSILON = 0.5, (0.9, 0.999), 1e-8
 
 
 def dense(*scopes, activation=RELU):
@@ -29,9 +30,15 @@ NETWORKS = {
             ("conv", "conv_3"), RELU, FLATTEN, *dense("hidden", "logits")],
     "cnn_batchnorm": [*block("block_1"), POOL, *block("block_2"), POOL, *block("block_3"),
                       FLATTEN, *dense("head/hidden", "head/logits")],
+    "lstm": [("lstm", "rnn/lstm_cell"), *dense("logits")],
+    "attention": [("block", None), FLATTEN, *dense("logits")],
     "titanic": dense("hidden_1", "hidden_2", "logits"),
 }
 # fmt: on
+
+
+def adam_rate(model):
+    return {"lstm": 0.005, "attention": 0.002}.get(model, 0.001)
 
 
 def uses_sgd(model):

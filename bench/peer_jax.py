@@ -12,6 +12,41 @@ from jax import lax
 from bench import networks
 
 
+def as_sequence(images):
+    rows = images.reshape(*images.shape[:2], -1)
+    numbers = jnp.arange(rows.shape[1])
+    return rows, numbers <= jnp.max((rows != 0).any(2) * numbers, axis=1, keepdims=True)
+
+
+def lstm(w, rows, mask):
+    def turn(state, given):
+        (memory, output), (gates, counts) = state, given
+        write, keep, new, show = jnp.split(gates + output @ w["recurrent_kernel"], 4, axis=1)
+        memory = jax.nn.sigmoid(keep) * memory + jax.nn.sigmoid(write) * jnp.tanh(new)
+        after = memory, jax.nn.sigmoid(show) * jnp.tanh(memory)
+        return jax.tree.map(partial(jnp.where, counts[:, None]), after, state), None
+
+    zeros = jnp.zeros((len(rows), len(w["recurrent_kernel"])))
+    gates = rows.swapaxes(0, 1) @ w["kernel"] + w["bias"]
+    return lax.scan(turn, (zeros, zeros), (gates, mask.T))[0][1]
+
+
+def attention_block(weights, rows, mask):
+    def affine(x, scope, axes=1):
+        return jnp.tensordot(x, weights[f"{scope}/kernel"], axes) + weights[f"{scope}/bias"]
+
+    def normed(x, scope):
+        x = jax.nn.standardize(x, epsilon=networks.LAYER_NORM_EPSILON)
+        return x * weights[f"{scope}/gamma"] + weights[f"{scope}/beta"]
+
+    x = affine(rows, "embed") + weights["positions/embeddings"]
+    heads = (affine(normed(x, "norm_1"), f"attention/{part}") for part in ("query", "key", "value"))
+    attended = jax.nn.dot_product_attention(*heads, mask=mask[:, None, None, :])
+    x += affine(attended, "attention/attention_output", 2)
+    x += affine(jax.nn.relu(affine(normed(x, "norm_2"), "hidden")), "narrow")
+    return x * mask[:, :, None]
+
+
 def forward(model, weights, x, labels, key):
     """The loss, and the moving statistics after this batch. It trains if it has a key."""
     moved = {}
@@ -35,6 +70,10 @@ def forward(model, weights, x, labels, key):
                 for name, value in seen.items():
                     moved[f"{scope}/{name}"] = value + (w[name] - value) * networks.NORM_MOMENTUM
             x = (x - mean) * (w["gamma"] * lax.rsqrt(variance + networks.NORM_EPSILON)) + w["beta"]
+        elif kind == "lstm":
+            x = lstm(w, *as_sequence(x))
+        elif kind == "block":
+            x = attention_block(weights, *as_sequence(x))
         elif kind == "flatten":
             x = x.reshape(len(x), -1)
         elif kind == "pool":
@@ -61,7 +100,7 @@ def step(model, data, state, rows):
         weights = {name: w - networks.SGD_RATE * gradients[name] for name, w in weights.items()}
         return (weights, moving, slots, count), loss
     beta_1, beta_2 = networks.ADAM_BETAS
-    rate = networks.ADAM_RATE * jnp.sqrt(1 - beta_2**count) / (1 - beta_1**count)
+    rate = networks.adam_rate(model) * jnp.sqrt(1 - beta_2**count) / (1 - beta_1**count)
     weights, slots = dict(weights), dict(slots)
     for name, gradient in gradients.items():
         m, v = slots[name]

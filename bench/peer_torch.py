@@ -6,6 +6,38 @@ from torch.nn import functional
 from bench import networks
 
 
+def as_sequence(images):
+    rows = images.permute(0, 2, 3, 1).flatten(2)
+    numbers = torch.arange(rows.shape[1], device=rows.device)
+    return rows, numbers <= ((rows != 0).any(2) * numbers).amax(1, keepdim=True)
+
+
+def lstm(weight, rows, mask, training):
+    """The fused kernel runs over the padding too, and the last row that counts is picked."""
+    kernels = [weight(name).T.contiguous() for name in ("kernel", "recurrent_kernel")]
+    weights = [*kernels, weight("bias"), torch.zeros_like(weight("bias"))]
+    zeros = rows.new_zeros(1, len(rows), len(weight("recurrent_kernel")))
+    outputs, *_ = torch.lstm(rows, (zeros, zeros), weights, True, 1, 0.0, training, False, True)
+    return outputs[torch.arange(len(rows), device=rows.device), mask.sum(1) - 1]
+
+
+def attention_block(weights, rows, mask):
+    def affine(x, scope, axes=1):
+        return torch.tensordot(x, weights[f"{scope}/kernel"], axes) + weights[f"{scope}/bias"]
+
+    def normed(x, scope):
+        scale = weights[f"{scope}/gamma"], weights[f"{scope}/beta"]
+        return functional.layer_norm(x, x.shape[-1:], *scale, networks.LAYER_NORM_EPSILON)
+
+    x = affine(rows, "embed") + weights["positions/embeddings"]
+    first = normed(x, "norm_1")
+    heads = (affine(first, f"attention/{n}").transpose(1, 2) for n in ("query", "key", "value"))
+    attended = functional.scaled_dot_product_attention(*heads, mask[:, None, None, :])
+    x = x + affine(attended.transpose(1, 2), "attention/attention_output", 2)
+    x = x + affine(affine(normed(x, "norm_2"), "hidden").relu(), "narrow")
+    return x * mask[:, :, None]
+
+
 class Torch:
     def __init__(self, job, threads):
         torch.set_num_threads(threads[0])
@@ -22,7 +54,11 @@ class Torch:
             self.optimizer = torch.optim.SGD(trained, networks.SGD_RATE, fused=True)
         else:
             self.optimizer = torch.optim.Adam(
-                trained, networks.ADAM_RATE, networks.ADAM_BETAS, networks.ADAM_EPSILON, fused=True
+                trained,
+                networks.adam_rate(job.model),
+                networks.ADAM_BETAS,
+                networks.ADAM_EPSILON,
+                fused=True,
             )
         self.inputs, self.labels = self.tensors(*job.data(encoded=True))
 
@@ -57,8 +93,12 @@ class Torch:
                 ]
                 settings = training, 1 - networks.NORM_MOMENTUM, networks.NORM_EPSILON
                 return functional.batch_norm(x, *state, *settings)
+            case "lstm":
+                return lstm(weight, *as_sequence(x), training)
+            case "block":
+                return attention_block(self.weights, *as_sequence(x))
             case "flatten":
-                return x.permute(0, 2, 3, 1).flatten(1)
+                return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)
             case "pool":
                 return functional.max_pool2d(x, 2)
             case "dropout":

@@ -12,6 +12,7 @@ from statistics import geometric_mean
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
+from bench import real_report
 from bench.entries import ENTRIES
 from bench.pages import DOCS, fill, table
 from tfparity.pairs.catalogue import PAIRS
@@ -21,14 +22,21 @@ CHARTED = ["session", "fit", "torch", "jax_scan"]
 
 
 def read(path):
-    """The machine, and the runs by device, by (model, batch size) and by contestant."""
+    """The machine, and the runs by device, by (model, batch size) and by contestant.
+
+    The runs of real models come apart: by device, by model, and by (task, contestant).
+    """
     results = json.loads(Path(path).read_text())
     devices = defaultdict(lambda: defaultdict(dict))
+    real = defaultdict(lambda: defaultdict(dict))
     for run in results["benchmarks"]:
         params = run["params"]
         entry = run["extra_info"] | {"seconds": run["stats"]["median"]}
-        devices[params["device"]][params["name"], params["batch_size"]][params["key"]] = entry
-    return results["machine_info"], devices
+        if (test := run["name"].partition("[")[0]) == "test_training_step":
+            devices[params["device"]][params["name"], params["batch_size"]][params["key"]] = entry
+        else:
+            real[params["device"]][params["name"]][params.get("size", test), params["key"]] = entry
+    return results["machine_info"], devices, real
 
 
 def by_contestant(cases, cell):
@@ -92,7 +100,11 @@ def chart(cases, path):
 
 
 def main(path):
-    machine, devices = read(path)
+    machine, devices, real = read(path)
+    if real:
+        fill("speed.md", "real models", *real_report.sections(real))
+    if not devices:
+        return
     parts = []
     for device, cases in devices.items():
         runs = [run for by_key in cases.values() for run in by_key.values()]
@@ -104,7 +116,8 @@ def main(path):
         chart(recipe, DOCS / image)
         parts += [
             f"## Results: {title}",
-            f"{', '.join(f'{name} {versions[name]}' for name in sorted(versions))}; TF32 off.",
+            ", ".join(f"{name} {versions[name]}" for name in sorted(versions))
+            + "; TF32 is off for every contestant.",
             f"![Each peer's step time as a multiple of the trainer's]({image})",
             *(f"### {heading}\n\n{body}" for heading, body in sections.items()),
         ]

@@ -23,15 +23,7 @@ class Fed:
             )
             self.names = {placeholder: sources[placeholder].name for placeholder in sources}
             self.variables = {variable.op.name: variable for variable in tf.global_variables()}
-        config = tf.ConfigProto(
-            intra_op_parallelism_threads=threads[0],
-            inter_op_parallelism_threads=threads[1],
-            allow_soft_placement=True,  # string ops have no GPU kernels
-            device_count={"CPU": tf_setup.cpu_count(job)}
-            | ({} if "GPU" in job.device else {"GPU": 0}),
-            gpu_options=tf.GPUOptions(allow_growth=True),
-        )
-        self.session = tf.Session(graph=graph, config=config)
+        self.session = tf.Session(graph=graph, config=tf_setup.session_config(job, threads))
         self.session.run(self.model.initializer.name)
         with graph.as_default():
             for name, value in job.weights.items():
@@ -55,7 +47,7 @@ class Fed:
         started = time.perf_counter()
         for step in range(len(batches)):
             self.session.run(self.train_op, feeds[step % len(feeds)])
-        return time.perf_counter() - started
+        return time.perf_counter() - started  # a Session's run waits for the device
 
     def loss(self, training):
         return float(self.session.run(self.model.loss.name, self.feed(*self.job.probe(), training)))

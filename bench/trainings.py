@@ -1,4 +1,4 @@
-"""Train all sixteen implementations in full, and write their accuracies and wall times.
+"""Train both sides of every pair in full, and write their accuracies and wall times.
 
 Usage: python -m bench.trainings
 """

@@ -13,7 +13,8 @@ CLEAR_FALL = 0.9  # far more than another dropout mask moves the loss
 
 
 class Trial:
-    def __init__(self, worker):
+    def __init__(self, entry, start_loss, worker):
+        self.entry, self.start_loss = entry, start_loss
         self.worker, self.first_loss = worker, worker.call("loss", True)
         first = worker.call("train", 1)
         self.steps, self.step_seconds = 1, worker.call("train", 1)
@@ -39,10 +40,14 @@ class Trial:
 
 
 @contextmanager
-def best_trial(entry, job, start_loss):
+def best_trial(entry, job, start_loss=None):
+    """Each worker must start from `start_loss`, if that is known."""
+    settings = entry.threads[:1] if "GPU" in job.device else entry.threads
     with ExitStack() as stack:
-        workers = [stack.enter_context(closing(Worker(entry, job, t))) for t in entry.threads]
+        workers = [stack.enter_context(closing(Worker(entry, job, t))) for t in settings]
+        start_loss = start_loss or workers[0].call("loss", False)
         for worker in workers:  # which also waits for all to be idle
             tolerance = 1e-2 if entry.gpu_only else 1e-4
             assert worker.call("loss", False) == pytest.approx(start_loss, rel=tolerance)
-        yield min(map(Trial, workers), key=lambda trial: trial.step_seconds)
+        trials = [Trial(entry, start_loss, worker) for worker in workers]
+        yield min(trials, key=lambda trial: trial.step_seconds)

@@ -2,11 +2,29 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from pathlib import Path
 
 from bench.entries import ONE
 from bench.memory import count_inherited_code, peak_bytes
+
+ROOT = Path(__file__).parents[1]
+
+
+def own_python(entry):
+    """A peer's environment, if `bench.environments` has made one."""
+    python = ROOT / ".benchmarks" / entry.needs / "bin/python"
+    return python if python.exists() else None
+
+
+def is_installed(entry):
+    return bool(own_python(entry) or find_spec(entry.needs))
 
 
 def load(entry):
@@ -14,12 +32,16 @@ def load(entry):
     return getattr(import_module(f"bench.{module}"), name)
 
 
-def serve(connection, entry, job, threads, forked):
+def serve(connection, forked):
+    entry, job, threads = connection.recv()
     all_counted = not forked or count_inherited_code()
-    if threads == ONE and hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    if not entry.stock:
-        os.environ.update(job.kernel_settings)
+    if "CPU" in job.device:  # with a GPU in sight, Keras and JAX would take other branches
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        if threads == ONE and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        if not entry.stock:
+            os.environ.update(job.kernel_settings)
     contestant = load(entry)(job, threads)
 
     def train(steps):
@@ -27,7 +49,12 @@ def serve(connection, entry, job, threads, forked):
         started = time.perf_counter()
         return contestant.train(batches) or time.perf_counter() - started
 
-    calls = {"train": train, "peak_bytes": peak_bytes if all_counted else lambda: None}
+    packages = ["tensorflow", "keras"] if entry.needs == "tensorflow" else [entry.needs]
+    calls = {
+        "train": train,
+        "peak_bytes": peak_bytes if all_counted else lambda: None,
+        "versions": lambda: {package: version(package) for package in packages},
+    }
     while True:
         name, arguments = connection.recv()
         connection.send((calls.get(name) or getattr(contestant, name))(*arguments))
@@ -35,16 +62,25 @@ def serve(connection, entry, job, threads, forked):
 
 class Worker:
     def __init__(self, entry, job, threads):
-        # Forked from a process that has imported TensorFlow but not started it, to save seconds.
-        forks = entry.needs == "tensorflow" and os.name == "posix"
-        context = multiprocessing.get_context("forkserver" if forks else "spawn")
-        if forks:
-            context.set_forkserver_preload(["bench.keras_loops", "bench.sessions"])
         self.threads = threads
-        self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, entry, job, threads, forks))
-        self.process.start()
+        self.connection, theirs = multiprocessing.Pipe()
+        if entry.needs == "tensorflow":
+            # Forked from a process that has imported TensorFlow but not started it, to save time.
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["bench.ported", "bench.sessions"])
+            self.process = context.Process(target=serve, args=(theirs, True))
+            self.process.start()
+            self.wait = self.process.join
+        else:
+            command = [own_python(entry) or sys.executable, "-m", "bench.worker", theirs.fileno()]
+            self.process = subprocess.Popen(
+                list(map(str, command)),
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "src"]))},
+            )
+            self.wait = self.process.wait
         theirs.close()  # so that its death ends a wait
+        self.connection.send((entry, job, threads))
 
     def call(self, name, *arguments):
         self.connection.send((name, arguments))
@@ -52,4 +88,8 @@ class Worker:
 
     def close(self):
         self.process.kill()
-        self.process.join()
+        self.wait()
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])), forked=False)

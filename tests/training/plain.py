@@ -74,6 +74,7 @@ def assert_trains_like_plain_loop(build, x, y, *weights, form=None):
     trainer = Trainer(model, repeatable=True)
     with only(form) if form and form != "plain" else only():
         logs = trainer.train((x, y, *weights), order, BATCH)
+    assert not first_program(trainer).race.failures
     assert form in (None, first_program(trainer).race.name)
 
     assert_same_weights(model, plain)

@@ -121,7 +121,7 @@ def optimizer(pick):
     ])  # fmt: skip
     rate = pick([0.02, 0.02, optimizers.schedules.ExponentialDecay(0.05, 2, 0.5, staircase=True)])
     return pick([
-        lambda: optimizers.SGD(rate, **options),
+        *[lambda: optimizers.SGD(rate, **options)] * 4,  # the quickest to trace
         lambda: optimizers.SGD(rate, momentum=0.9, nesterov=True, **options),
         lambda: optimizers.Adam(rate, epsilon=1e-2, **options),
         lambda: optimizers.RMSprop(rate, epsilon=1e-2, **options),
@@ -142,8 +142,8 @@ def make_job(seed):
     """Each call with one seed gives the same job, with a model of its own."""
     keras.utils.set_random_seed(seed)
     pick, numbers = random.Random(seed).choice, np.random.default_rng(seed)
-    family = pick([dense, dense, dense, convolutional, convolutional, recurrent, text])
-    (shape, middle), rows = family(pick), pick([32, 37])
+    family = pick([*[dense] * 5, *[convolutional] * 3, recurrent, text])
+    (shape, middle), rows = family(pick), pick([32, 32, 37])
     has_ids = isinstance(middle[0], layers.Embedding)
     x = numbers.integers(0, 9, (rows, *shape)) if has_ids else numbers.normal(size=(rows, *shape))
     loss, outputs, y, metrics = objective(pick, numbers.integers(0, CLASSES, rows))
@@ -151,12 +151,11 @@ def make_job(seed):
     features = inputs = keras.Input(shape, dtype="int32" if has_ids else "float32", name="x")
     for layer in [*middle, layers.Flatten(), layers.Dense(outputs)]:
         features = layer(features)
-    kind = pick(
-        [*[keras.Model] * 5, Penalized, Decorated, Twice if family is dense else keras.Model]
-    )
+    custom = [Decorated] if family is recurrent else [Decorated, Penalized, Twice]
+    kind = pick([keras.Model] * 9 + custom)
     named = pick([False, False, True])
     model = kind({"x": inputs} if named else inputs, features)
-    model.compile(optimizer(pick), loss, metrics=metrics, steps_per_execution=pick([1, 1, 1, 2]))
+    model.compile(optimizer(pick), loss, metrics=metrics, steps_per_execution=pick([1] * 7 + [2]))
     x = {"x": x} if named else x
     arguments = data_arguments(pick, x, y, numbers.random(rows))
     return Job(model, arguments | {"epochs": 2, "shuffle": False, "verbose": 0}, x)
@@ -184,7 +183,7 @@ def data_arguments(pick, x, y, weights):
     form = pick(
         ["arrays", "arrays", "arrays", "pandas", "tensors", "dataset", "batches", "generator"]
     )
-    more = pick([{}, {}, {"validation_data": held_out}, {"initial_epoch": 1}])
+    more = pick([{}, {}, {}, {"validation_data": held_out}, {"initial_epoch": 1}])
     match form:
         case "dataset":
             return {"x": tf.data.Dataset.from_tensor_slices(data).batch(size)} | more

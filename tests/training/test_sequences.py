@@ -39,10 +39,13 @@ def products_in_loops(ops):
 
 RECURRENT = {
     "masked LSTM": (lambda: embedded(layers.LSTM(5), masked=True), "compiled", 2),
-    "GRU with sparse updates": (
-        lambda: embedded(layers.GRU(4, go_backwards=True), optimizer=keras.optimizers.Adagrad(0.1)),
+    "TF1's GRU with sparse updates": (
+        lambda: embedded(
+            layers.GRU(4, go_backwards=True, reset_after=False),
+            optimizer=keras.optimizers.Adagrad(0.1),
+        ),
         "fused",
-        2,
+        4,
     ),
     "stacked, both ways, with dropout": (
         lambda: embedded(

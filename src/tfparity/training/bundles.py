@@ -51,4 +51,6 @@ def _packed(values: tf.Tensor) -> tf.Tensor:
 
 def _unpacked(words: tf.Tensor, dtype: tf.DType, row_shape: list[int]) -> tf.Tensor:
     flat = tf.reshape(tf.bitcast(words, dtype), [words.shape[0], -1])
-    return tf.reshape(tf.slice(flat, [0, 0], [-1, math.prod(row_shape)]), [-1, *row_shape])
+    if flat.shape[1] > (size := math.prod(row_shape)):  # nor can a GPU slice bytes
+        flat = tf.cast(tf.slice(tf.cast(flat, tf.int64), [0, 0], [-1, size]), dtype)
+    return tf.reshape(flat, [-1, *row_shape])

@@ -135,7 +135,7 @@ class Predictor:
             self._traces[traced.key] = step, step.compiled(xla=self.steps.model.jit_compile)
         step, plain = self._traces[traced.key]
         entrants = partial(self._candidates, step, layout)
-        race = Race(step, plain, entrants, partial(_as_call, plain), by_clock=self.steps.by_clock())
+        race = Race(step, plain, entrants, partial(as_call, plain), by_clock=self.steps.by_clock())
         self.routes[key] = route = Route(step, plain, race)
         return route
 
@@ -160,7 +160,7 @@ def _only_reads(step: Traced) -> bool:
     return safe_ops.only_reads(op for op in [*step.ops, *step.inner_ops] if op.type not in wrappers)
 
 
-def _as_call(plain: Call, form: Form) -> Call:
+def as_call(plain: Call, form: Form) -> Call:
     """Since the step changes nothing, its guards can run beside it, in the same call."""
     step, guards, encode = form.step, form.guards, form.encode
     if not guards:

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from graphlib import CycleError
 
 import tensorflow as tf
 
@@ -36,6 +35,7 @@ class Race[Runner]:
         self.best, self.name = plain, "plain"
         self.seconds = math.inf  # for one step of the best
         self.is_over = False
+        self.failures: dict[str, str] = {}  # the candidates that could not be built or compiled
         self._waiting: list[Candidate] | None = None
         self._warm = False
         self._spent_later: float | None = None  # once the first candidate has been tried
@@ -77,11 +77,15 @@ class Race[Runner]:
         if not waiting:
             return
         candidate = waiting.pop(0)
+        expected = trial.Expected(self._step, plain)  # an error of the plain step is the user's
         try:
             form = candidate.make()
-        except CycleError:  # something outside a rewrite has to run in the middle of it
-            form = None
-        if form and trial.matches(self._step, plain, partial(once, runner := self._runner(form))):
+            runner = self._runner(form) if form else None
+            matches = runner is not None and expected.is_met_by(partial(once, runner))
+        except Exception as error:  # no flaw of a candidate may cost the user a training
+            self.failures[candidate.name], form, matches = repr(error), None, False
+        del expected  # it holds a copy of the variables
+        if matches and runner is not None:
             if not self.by_clock:
                 waiting.clear()
             if not self.by_clock or self._wins(runner, several):

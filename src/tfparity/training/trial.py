@@ -31,30 +31,28 @@ class Change(NamedTuple):
     rounding: float
 
 
-def matches(step: Traced, plain: Run, faster: Run) -> bool:
-    """Both run on the same batch. The variables are left as they were."""
-    state = _State(step)
-    expected = state.outcome(plain)
-    try:
-        found = state.outcome(faster)
-    except tf.errors.OpError:  # XLA cannot compile it
-        return False
-    if len(found) != len(expected):
-        return False
-    errors = np.array(list(map(_distance, found, expected, strict=True)))
-    allowed = np.array(list(map(_allowance, expected)))
-    scatter = np.zeros_like(errors)
-    for seed in range(NUDGED_RUNS):
-        if (errors <= allowed + OF_THE_SCATTER * scatter).all():
-            return True
-        try:
-            moved = state.outcome(plain, state.nudged(seed))
-        except tf.errors.OpError:  # the step asserts something of its variables
+class Expected:
+    """What the plain step does with a batch. The variables are always left as they were."""
+
+    def __init__(self, step: Traced, plain: Run) -> None:
+        self._state, self._plain = _State(step), plain
+        self._changes = self._state.outcome(plain)
+
+    def is_met_by(self, faster: Run) -> bool:
+        found = self._state.outcome(faster)
+        if len(found) != len(self._changes):
             return False
-        scatter = np.maximum(
-            scatter, np.nan_to_num(list(map(_distance, moved, expected, strict=True)), posinf=0)
-        )
-    return bool((errors <= allowed + OF_THE_SCATTER * scatter).all())
+        excess = self._distances(found) - np.array(list(map(_allowance, self._changes)))
+        scatter = np.zeros_like(excess)
+        for seed in range(NUDGED_RUNS):
+            if (excess <= OF_THE_SCATTER * scatter).all():
+                return True
+            moved = self._state.outcome(self._plain, self._state.nudged(seed))
+            scatter = np.maximum(scatter, np.nan_to_num(self._distances(moved), posinf=0))
+        return bool((excess <= OF_THE_SCATTER * scatter).all())
+
+    def _distances(self, found: list[Change]) -> NDArray[np.float64]:
+        return np.array(list(map(_distance, found, self._changes, strict=True)))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfparity._internals.functions import called_graph
 from tfparity.training.graphs.replay import Rewrite, Values, rewritten
-from tfparity.training.graphs.traced import Traced, ancestors
+from tfparity.training.graphs.traced import Traced, running_ops
 
 
 def inlined(step: Traced) -> Traced:
@@ -26,8 +26,7 @@ def _is_plain_call(op: tf.Operation) -> bool:
 def _inline(call: tf.Operation, values: Values) -> None:
     body = called_graph(call, "f")
     inner = Values.of(body, zip(body.inputs, (values[t] for t in call.inputs), strict=True))
-    needed = ancestors([*(tensor.op for tensor in body.outputs), *body.control_outputs])
-    for op in filter(needed.__contains__, body.get_operations()):
+    for op in running_ops(body):
         inner.copy(op)
     for old, result in zip(call.outputs, body.outputs, strict=True):
         values[old] = inner[result]

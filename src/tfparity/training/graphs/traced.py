@@ -62,6 +62,19 @@ def ancestors(
     return found
 
 
+def running_ops(graph: Any) -> dict[tf.Operation, None]:
+    """In the order in which they were made, but for the inputs that a loop's gradient gave it."""
+    needed = ancestors([*(tensor.op for tensor in graph.outputs), *graph.control_outputs])
+    ordered: dict[tf.Operation, None] = {}
+    waiting = [op for op in reversed(graph.get_operations()) if op in needed]
+    while waiting:
+        missing = [op for op in awaited(waiting[-1]) if op not in ordered]
+        waiting += missing
+        if not missing:
+            ordered[waiting.pop()] = None
+    return ordered
+
+
 class Traced:
     def __init__(self, function: Callable[[Columns], Any], specs: Sequence[tf.TensorSpec]) -> None:
         self.specs = list(specs)
@@ -86,9 +99,7 @@ class Traced:
 
     @cached_property
     def ops(self) -> dict[tf.Operation, None]:
-        """The ops that run, in the order in which they were made."""
-        needed = ancestors(self.ends)
-        return dict.fromkeys(op for op in self.graph.get_operations() if op in needed)
+        return running_ops(self.graph)
 
     @cached_property
     def inner_ops(self) -> list[tf.Operation]:

@@ -96,38 +96,52 @@ class Scan:
                 self.values[result] = tf.constant(known, result.dtype)
             elif _origin(self.body.outputs[place]) is before:
                 self.values[result] = self.values[self.op.inputs[place]]
-            elif product := self._summed_product(place):
-                sums[place] = product
+            elif terms := self._summed_products(place):
+                sums[place] = terms
             else:
                 carried.append(place)
         wanted = [op.outputs[place] for op, place in self._read_later()]
         late = [tensor.op for tensor in wanted if self._is_late_product(tensor)]
         needed = [tensor for tensor in wanted if tensor.op not in late]
-        needed += [tensor for product in [*late, *sums.values()] for tensor in product.inputs]
+        summed = [_product_in(term) for terms in sums.values() for term in terms]
+        needed += [tensor for product in [*late, *summed] for tensor in product.inputs]
         self._loop(carried, {key_of(t): t for t in needed if self._outside(t) is None})
         for product in late:
             self.series[product, 0] = self._for_all_turns(product)
-        for place, product in sums.items():
-            a, b = (_as_rows(self._after(tensor).stacked()) for tensor in product.inputs)
-            total = tf.matmul(a, b, transpose_a=True)
-            self.values[self.op.outputs[place]] = self.values[self.op.inputs[place]] + total
+        for place, terms in sums.items():
+            start = self.values[self.op.inputs[place]]
+            self.values[self.op.outputs[place]] = tf.add_n([start, *map(self._summed, terms)])
         self.scans.series |= {key_of(tensor): self._after(tensor) for tensor in wanted}
 
     def _read_later(self) -> list[Key]:
         keys = [key_of(tensor) for op in self.body.get_operations() for tensor in op.outputs]
         return [key for key in keys if key in self.scans.unrolled.read]
 
-    def _summed_product(self, place: int) -> tf.Operation | None:
-        """The `transpose(a) @ b` that each turn adds to this state, which nothing else reads."""
+    def _summed_products(self, place: int) -> list[tf.Operation]:
+        """The terms that each turn adds to this state, if they can all be summed after the loop."""
         before, total = self.body.inputs[place], _origin(self.body.outputs[place])
-        if total.op.type != "AddN" or len(total.op.inputs) != 2:
-            return None
-        first, product = total.op.inputs
-        alone = _readers(before) == [total.op] and not _readers(total)
-        alone &= sum(_origin(tensor) is total for tensor in self.body.outputs) == 1
-        alone &= not any(_origin(tensor) is before for tensor in self.body.outputs)
-        fits = _origin(first) is before and _is_product(product.op, transposed=True)
-        return product.op if alone and fits and not product.op.get_attr("transpose_b") else None
+        returned = [_origin(tensor) for tensor in self.body.outputs]
+        if total.op.type != "AddN" or _readers(total) or len(_readers(before)) != 1:
+            return []
+        if sum(each is total or each is before for each in returned) != 1:
+            return []
+        terms = _terms(total)
+        added = [term.op for term in terms if term is not before]
+        return added if len(added) < len(terms) and all(map(self._is_summable, added)) else []
+
+    def _is_summable(self, op: tf.Operation) -> bool:
+        """`transpose(a) @ b`, or that as the gradient of a fixed slice of a kernel."""
+        if op.type == "StridedSliceGrad":
+            fixed = all((each := self._outside(t)) and each.step == 0 for t in op.inputs[:4])
+            return fixed and self._is_summable(op.inputs[4].op)
+        return _is_product(op, transposed=True) and not op.get_attr("transpose_b")
+
+    def _summed(self, op: tf.Operation) -> tf.Tensor:
+        if op.type == "StridedSliceGrad":
+            bounds = [self._after(tensor).tensor for tensor in op.inputs[:4]]
+            return Values().like(op, [*bounds, self._summed(op.inputs[4].op)]).outputs[0]
+        a, b = (_as_rows(self._after(tensor).stacked()) for tensor in op.inputs)
+        return tf.matmul(a, b, transpose_a=True)
 
     def _is_late_product(self, tensor: tf.Tensor) -> bool:
         only_stored = all(map(is_about_lists, tensor.consumers()))
@@ -252,6 +266,17 @@ def _readers(tensor: tf.Tensor) -> list[tf.Operation]:
         for op in tensor.consumers()
         for reader in (_readers(op.outputs[0]) if op.type == "Identity" else [op])
     ]
+
+
+def _terms(total: tf.Tensor) -> Columns:
+    total = _origin(total)
+    if total.op.type != "AddN" or len(_readers(total)) > 1:
+        return [total]
+    return [term for tensor in total.op.inputs for term in _terms(tensor)]
+
+
+def _product_in(term: tf.Operation) -> tf.Operation:
+    return _product_in(term.inputs[4].op) if term.type == "StridedSliceGrad" else term
 
 
 def _is_product(op: tf.Operation, *, transposed: bool) -> bool:
