@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from tfparity.graph.flow import COPIES, Flow, Node, ops
+from tfparity.graph.flow import ADDS, COPIES, Flow, Node, ops
 from tfparity.graph.noise import RANDOM
-from tfparity.graph.predictions import likely_outputs, self_comparisons
+from tfparity.graph.predictions import FINISHES, Predictions, self_comparisons
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.training import gradient_scopes
-from tfparity.graph.weights import PRODUCTS, graph_weights
+from tfparity.graph.weights import PRODUCTS, Weight, graph_weights
 
 ARITHMETIC = COPIES | ops("Sub Add AddV2 Mul Merge")
 THRESHOLDS = ops("Floor GreaterEqual Greater Less LessEqual")
 DECODERS = re.compile(r"Decode\w+|Parse\w+|AudioSpectrogram|Mfcc")
+GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/.*_grad(_\d+)?/")
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Endpoints:
     loss_inputs: list[str]  # the same as `inputs`, unless training has a copy of the network
     labels: list[str]
     weights: list[str]  # all that meet data anywhere in the graph
+    chosen: list[str]  # the outputs that the author meant, without the others that a port may give
 
 
 def is_setting(runner: GraphRunner, node: Node) -> bool:
@@ -90,13 +92,13 @@ def find_endpoints(
     fed: Iterable[str] = (),
 ) -> Endpoints:
     """Complete what the user gave. `fed` are placeholders that already have a value."""
-    flow, fed = runner.flow, set(fed)
+    flow, fed, given = runner.flow, set(fed), bool(inputs)
 
     def data_of(fetches: Iterable[str]) -> list[str]:
         return [tensor for tensor in placeholders(runner, fetches)[0] if tensor not in fed]
 
     scopes = tuple(gradient_scopes(flow))
-    gradients = [name for name in flow.nodes if name.startswith(scopes)]
+    gradients = [name for name in flow.nodes if name.startswith(scopes) or GRADIENT.search(name)]
     backward = {node.name for node in flow.walk(gradients, flow.dependants)}
     forward = [n.name for n in flow.nodes.values() if n.name not in backward and not n.caller]
     data = list(dict.fromkeys([*data_of(forward), *inputs]))
@@ -109,23 +111,59 @@ def find_endpoints(
     # Labels are data that enters after the last weight.
     loss_data = data_of([loss]) if loss else []
     late = [t for t in data if uses and flow[t].name not in before and t not in inputs]
+    late = [
+        t for t in late if t in labels or not _joins_network(runner, t, late, kernels, loss_data)
+    ]
     labels = list(labels) or [t for t in loss_data if t in late]
+    chosen = outputs
     if not outputs:
         apart = [t for t in (*late, *labels) if flow[t].name not in before]
         judged = {node.name for node in flow.walk(apart, flow.dependants)}
         if loss and all(flow[t].name in before for t in labels):
             judged |= flow.downstream(self_comparisons(flow, loss, data, before, after))
-        predictions = after - judged - backward
-        outputs = likely_outputs(runner, predictions, judged - backward, loss, kernels)
-        if inputs:
-            outputs = [t for t in outputs if set(data_of([t])) <= set(inputs)]
-        elif outputs:  # those of one copy of the network
+        found = Predictions(
+            runner, after - judged - backward, judged - backward, loss, kernels, data
+        )
+        outputs = found.likeliest
+        if not inputs:  # those of one copy of the network
             first = set(data_of(outputs[:1]))
             outputs = [t for t in outputs if first.intersection(data_of([t]))]
-    inputs = list(inputs) or data_of(outputs)
+            inputs = data_of(found.chosen(outputs))
+        outputs = [t for t in outputs if set(data_of([t])) <= set(inputs)]
+        chosen = found.chosen(outputs)
+    elif not inputs:
+        inputs = data_of(outputs)
+    inputs = list(inputs) if given else _in_signed_order(runner, inputs)
     loss_inputs = [t for t in loss_data if t not in labels or flow[t].name in before]
     loss_inputs += [t for t in labels if t in inputs and t not in loss_inputs]
-    return Endpoints(inputs, list(outputs), loss_inputs, labels, [w.name for w in weights])
+    names = [weight.name for weight in weights]
+    return Endpoints(inputs, list(outputs), loss_inputs, labels, names, list(chosen))
+
+
+def _in_signed_order(runner: GraphRunner, inputs: Sequence[str]) -> list[str]:
+    """A Keras model's signature has the order in which the model takes its inputs."""
+    signed = list(runner.model.signature_inputs.values()) if runner.model.calls else []
+    return sorted(inputs, key=lambda t: signed.index(t) if t in signed else len(signed))
+
+
+def _joins_network(
+    runner: GraphRunner, tensor: str, late: list[str], kernels: list[Weight], loss_data: list[str]
+) -> bool:
+    """Whether data that enters after the last weight is an input, as for a residual."""
+    flow = runner.flow
+    reached = flow.in_order(flow.downstream([tensor]))
+    if tensor not in loss_data:  # labels lead to totals only
+        ends = [
+            node for node in reached[1:] if not flow.children(node) and runner.gives_floats(node)
+        ]
+        return not loss_data and any(len(runner.shape(end.output) or []) > 1 for end in ends)
+    last = {use.name for weight in kernels for use in weight.uses}
+    for reader in flow.children(flow[tensor]):
+        behind = flow.walk([reader.name], lambda n: flow.parents(n) if n.op in FINISHES else [])
+        if reader.op in ADDS and any(node.name in last for node in behind):
+            others = flow.downstream(other for other in late if other != tensor)
+            return reader.name not in others and any(node.name in others for node in reached)
+    return False
 
 
 def front_end(runner: GraphRunner, tensor: str) -> str | None:

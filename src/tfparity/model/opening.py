@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tfparity.graph.modes import MEANS_INFERENCE, complete_feeds
+from tfparity.graph.modes import complete_feeds
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.safety import recorded_shape
 from tfparity.graph.simplify.graph import MODES, Simplified
@@ -29,7 +28,7 @@ def simplify(
     for mode in MODES:
         given, training = (feeds or {}).get(mode, {}), mode == "training"
         guessed, _ = complete_feeds(runner, list(fetches), given, training=training)
-        bound[mode] = {**_flag_variables(runner, training=training), **guessed, **given}
+        bound[mode] = {**guessed, **given}
     specs = {name: tf.TensorSpec(_shape(runner, name), runner.dtype(name)) for name in inputs}
     return Simplified(runner.graph_def, values or runner.model.values, specs, bound)
 
@@ -40,12 +39,3 @@ def _shape(runner: GraphRunner, tensor: str) -> Any:
         return shape
     nodes = (node for node in runner.model.graph_def.node if f"{node.name}:0" == tensor)
     return next((recorded_shape(node, 0) for node in nodes), None)
-
-
-def _flag_variables(runner: GraphRunner, *, training: bool) -> dict[str, bool]:
-    """TFLearn keeps the mode in a variable."""
-    return {
-        f"{name}:0": training != bool(MEANS_INFERENCE.search(name.rpartition("/")[2]))
-        for name, value in runner.model.values.items()
-        if value.dtype == np.bool_ and not value.shape
-    }
