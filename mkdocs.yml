@@ -44,6 +44,7 @@ nav:
   - Look it up:
       - differences.md
       - symbols.md
+      - inspect.md
       - checking.md
       - compat.md
       - data.md

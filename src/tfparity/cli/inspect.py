@@ -1,4 +1,4 @@
-"""Describe a TF1 model: its inputs, outputs, layers and optimizer."""
+"""Describe an old model: its inputs, outputs, layers, loss and optimizer."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
@@ -17,5 +17,5 @@ def run(arguments: Namespace) -> Outcome:
     from tfparity.reports.inspect import inspect_view
     from tfparity.tasks.inspect import inspect
 
-    summary = inspect(arguments.tf1_model)
+    summary = inspect(arguments.tf1_model, objects=arguments.objects, old_model=arguments.old_model)
     return Outcome(asdict(summary), inspect_view(summary))

@@ -156,6 +156,7 @@ def _joins_network(
         ends = [
             node for node in reached[1:] if not flow.children(node) and runner.gives_floats(node)
         ]
+        ends = [node for node in ends if not runner.written_by(node)]
         return not loss_data and any(len(runner.shape(end.output) or []) > 1 for end in ends)
     last = {use.name for weight in kernels for use in weight.uses}
     for reader in flow.children(flow[tensor]):

@@ -118,11 +118,11 @@ class _Lifter:
         """Another block may work out one of these ops again, unless it has weights or noise."""
         if not all(x in self._place or isinstance(x, Input) for x in layer.reads):
             return False
-        own, unique = set(ops), set[Value]()
+        own, behind = set(ops), set[Value]()
         for op in ops:
-            weighted = self._context.is_data(op) and any(map(self._context.is_weight, op.inputs))
-            if weighted or is_costly(op) or not unique.isdisjoint(op.inputs):
-                unique.add(op)
+            if is_costly(op) or any(x in behind or self._context.is_weight(x) for x in op.inputs):
+                behind.add(op)
+        unique = set(filter(self._context.is_data, behind))
         return self._taken.isdisjoint([*unique, *results]) and all(
             own.issuperset(self._context.readers(value)) and value not in self._context.outputs
             for value in unique.difference(results)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from copy import replace
 from itertools import takewhile
 
+from tfparity.graph.simplify.stored import unpartitioned
 from tfparity.model.blocks import Block
 
 # What calling a function adds to the names of the ops inside it.
@@ -44,7 +45,8 @@ def name_blocks(blocks: list[Block]) -> list[Block]:
 
 
 def _weights(block: Block) -> tuple[str, ...]:
-    return tuple(stored.name for stored in block.layer.weights.values()) if block.layer else ()
+    own = block.layer.weights.values() if block.layer else ()
+    return tuple(unpartitioned(name) for stored in own for name in stored.names)
 
 
 def _names(block: Block) -> list[str]:

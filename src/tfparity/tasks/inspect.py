@@ -4,15 +4,17 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from tfparity._internals.ops import eagerly
 from tfparity.errors import InputError
 from tfparity.graph import endpoints, safety, training
 from tfparity.graph.flow import VARIABLES
 from tfparity.graph.original import Original
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.variables import is_model_variable
-from tfparity.graph.weights import graph_weights
 from tfparity.sources.files import read_model
-from tfparity.tasks.layers import LayerInfo, find_layers
+from tfparity.tasks.inspecting.blocks import BlockInfo
+from tfparity.tasks.inspecting.layers import LayerInfo
+from tfparity.tasks.inspecting.network import lift_all
 
 
 @dataclass
@@ -50,11 +52,21 @@ class Summary:
     other_weights: list[str] = field(default_factory=list)  # saved, but in none of the layers
     missing: list[str] = field(default_factory=list)  # weights that the checkpoint lacks
     refused: list[str] = field(default_factory=list)  # ops of the network that will never be run
+    blocks: list[BlockInfo] = field(default_factory=list)  # in running order
+    results: list[str] = field(default_factory=list)  # the outputs that the blocks lead to
+    training: list[str] = field(default_factory=list)  # objectives and optimizers, in words
+    # The other nodes on the way to the results: worked out beforehand, or of no effect on them.
+    folded: list[str] = field(default_factory=list)
+    dead: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what had to be assumed or left out
 
 
-def inspect(tf1_model: Any) -> Summary:
-    """Describe a checkpoint, frozen graph, SavedModel or live `Session`."""
-    model = read_model(tf1_model)
+def inspect(tf1_model: Any, *, objects: Any = None, old_model: Any = None) -> Summary:
+    """Describe a checkpoint, frozen graph, SavedModel, Keras 2 file or live `Session`.
+
+    `objects` and `old_model` are those of `check`.
+    """
+    model = read_model(tf1_model, objects, old_model)
     values = model.values
     summary = Summary(
         model.kind,
@@ -63,11 +75,13 @@ def inspect(tf1_model: Any) -> Summary:
         parameters=sum(v.size for name, v in values.items() if is_model_variable(name, v)),
         variables={name: list(value.shape) for name, value in values.items()},
         moving_averages=training.shadows(values),
+        notes=list(model.notes),
     )
     if model.graph_def is not None:
         runner = GraphRunner(model)
         try:
-            _describe_graph(summary, model, runner)
+            with eagerly():
+                _describe_graph(summary, model, runner)
         finally:
             runner.close()
     return summary
@@ -87,9 +101,14 @@ def _describe_graph(summary: Summary, model: Original, runner: GraphRunner) -> N
     fetches = [*ends.outputs, *summary.losses, *(t for each in trainings for t in each.targets)]
     summary.modes = [_mode(runner, t) for t in endpoints.placeholders(runner, fetches)[1]]
 
-    weights, _ = graph_weights(flow, model.values, ends.inputs, ends.outputs)
-    summary.layers = find_layers(flow, weights, ends, summary.losses)
-    parts = {part for weight in weights for part in weight.parts}
+    try:
+        lifted = lift_all(runner, ends, trainings)
+    except InputError as error:  # the rest is still worth knowing
+        summary.notes.append(f"the graph cannot be told as blocks: {error}")
+    else:
+        summary.blocks, summary.layers, summary.results = lifted.blocks, lifted.layers, ends.chosen
+        summary.training, summary.folded, summary.dead = lifted.training, lifted.folded, lifted.dead
+    parts = {name for layer in summary.layers for name in layer.weights}
     summary.missing = sorted(p for p in parts if flow[p].op in VARIABLES and p not in model.values)
     slots = {s for each in trainings for trained in each.variables.values() for s in trained.slots}
     summary.other_weights = [

@@ -120,15 +120,10 @@ class Builder:
         return self._inference.results(draft.type, draft.inputs, draft.attrs)
 
     def size(self, value: Value, axis: int) -> Value:
-        """The size of one axis, as a number if it is known, or as it was given to a reshape."""
+        """The size of one axis, as a number if it is known."""
         if value.shape is not None and (known := value.shape[axis]) is not None:
             return Literal(known, "int32")
-        axis %= len(value.shape or ()) or axis + 1
-        match value:
-            case Op("Reshape", [_, Op("Pack", sizes)]) | Op("Fill", [Op("Pack", sizes), _]):
-                if isinstance(sizes[axis], Size):
-                    return sizes[axis]
-        return Size(value, axis)
+        return Size(value, axis % len(value.shape) if value.shape else axis)
 
     def enclose(
         self,

@@ -12,6 +12,7 @@ from tfparity.graph.simplify.folding import fold_numbers, fold_shapes
 from tfparity.graph.simplify.fused import unfuse_cell
 from tfparity.graph.simplify.layouts import simplify_layout, simplify_list
 from tfparity.graph.simplify.modes import simplify_modes
+from tfparity.graph.simplify.partitions import join_partitions
 from tfparity.graph.simplify.reading import Reader, constant
 from tfparity.graph.simplify.rows import simplify_rows
 from tfparity.graph.simplify.scopes import Nodes
@@ -22,7 +23,7 @@ from tfparity.graph.simplify.values import Input, Mode, Op, Value, ops_of, with_
 MODES: tuple[Mode, Mode] = ("inference", "training")
 RULES: list[Rule] = [
     respell, drop_idle, fold_numbers, simplify_modes, simplify_rows, fold_shapes, simplify_layout,
-    simplify_list, unfuse_cell,
+    simplify_list, unfuse_cell, join_partitions,
 ]  # fmt: skip
 
 

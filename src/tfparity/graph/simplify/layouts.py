@@ -31,6 +31,10 @@ def simplify_layout(builder: Builder, op: Op) -> Value | None:
         case Op("Squeeze", [Op("ExpandDims", [x, Literal(new)])], {"squeeze_dims": [gone]}):
             return x if new == gone else None
         case Op("StridedSlice", [x, *bounds], attrs) if index := slices(attrs, *bounds):
+            match x, index:
+                case Op("StridedSlice", [whole, *first], inner), [-1]:
+                    if slices(inner, *first) == (slice(-1, None),):
+                        return builder.make("StridedSlice", [whole, *bounds], attrs)
             return x if all(each in (..., slice(None)) for each in index) else None
         case Op("GatherV2", [x, ids, Literal(0)]) if counts_rows(ids, x):
             return x

@@ -1,27 +1,37 @@
 """Tell whether two sizes that are known only at run time are the same."""
 
+from weakref import WeakKeyDictionary
+
 from tfparity.graph.simplify.families import ELEMENTWISE, KEEP_ROWS, KEEP_SHAPE, NOISE, REDUCTIONS
 from tfparity.graph.simplify.folding import elements
 from tfparity.graph.simplify.literals import axes_of, integers, slices
 from tfparity.graph.simplify.values import Literal, Op, Size, Value
 
+# Kept, or each layer of a deep network would follow the batch's size back to the input.
+_SOURCES: WeakKeyDictionary[Op, dict[int, Value]] = WeakKeyDictionary()
+
 
 def source_of(size: Value) -> Value:
     """The earliest value that this size is known to equal."""
+    passed: list[tuple[Op, int]] = []
     while True:
         match size:
             case Op("Cast", [inner], dtype="int32" | "int64") if isinstance(inner, Size):
                 size = inner
             case Size(x, axis) if x.shape is not None and x.shape[axis] is not None:
-                return Literal(x.shape[axis], "int32")
-            case Size(Op() as op, axis) if (
-                op.shape and (earlier := earlier_size(op, axis)) is not None
-            ):
+                size = Literal(x.shape[axis], "int32")
+            case Size(Op() as op, axis) if axis in _SOURCES.get(op, ()):
+                size = _SOURCES[op][axis]
+            case Size(Op() as op, axis) if op.shape and (earlier := earlier_size(op, axis)):
+                passed.append((op, axis))
                 size = earlier
             case Literal(number, "int64"):
-                return Literal(number, "int32")
+                size = Literal(number, "int32")
             case _:
-                return size
+                break
+    for op, axis in passed:
+        _SOURCES.setdefault(op, {})[axis] = size
+    return size
 
 
 def dimensions(x: Value) -> list[Value] | None:

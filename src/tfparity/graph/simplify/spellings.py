@@ -1,9 +1,8 @@
 """One op for each thing that TensorFlow has several ops for, and none for doing nothing."""
 
 from tfparity.graph.simplify.builder import Builder
-from tfparity.graph.simplify.families import COMMUTATIVE
+from tfparity.graph.simplify.families import COMMUTATIVE, REDUCTIONS
 from tfparity.graph.simplify.literals import integers, literal
-from tfparity.graph.simplify.stored import Stored, join
 from tfparity.graph.simplify.values import Literal, Op, Value
 
 RENAMED = {
@@ -63,20 +62,9 @@ def respell(builder: Builder, op: Op) -> Value | None:
             scale = make("Rsqrt", [make("Add", [variance, epsilon])])
             scale = make("Mul", [scale, gamma]) if attrs["scale_after_normalization"] else scale
             return make("Add", [make("Mul", [make("Sub", [x, mean]), scale]), beta])
-        case Op("ConcatV2", [*parts, Literal(axis)]) if stored := _partitions(parts):
-            return join(stored, axis)
         case Op(kind, [x, y], attrs) if kind in COMMUTATIVE and x.dtype != "string":
             return make(kind, [y, x], attrs) if builder.level(x) < builder.level(y) else None
     return None
-
-
-def _partitions(parts: list[Value]) -> list[Stored] | None:
-    """The parts of one partitioned variable, in order."""
-    stored = [part for part in parts if isinstance(part, Stored)]
-    if len(stored) < max(len(parts), 2):
-        return None
-    in_order = all(part.names == (f"{stored[0].name}/part_{i}",) for i, part in enumerate(stored))
-    return stored if in_order else None
 
 
 def drop_idle(builder: Builder, op: Op) -> Value | None:
@@ -105,6 +93,8 @@ def drop_idle(builder: Builder, op: Op) -> Value | None:
         case Op("Minimum", [Op("Minimum", both) as x, y]) if y in both:
             return x
         case Op("Minimum", [y, Op("Minimum", both) as x]) if y in both:
+            return x
+        case Op(kind, [x, axes]) if kind in REDUCTIONS and axes.shape == (0,):
             return x
         case Op("Tile", [x, counts]) if set(integers(counts) or ()) == {1}:
             return x

@@ -79,8 +79,7 @@ class Stored:
     @property
     def name(self) -> str:
         """The name that its author gave it."""
-        scope, _, last = self.names[0].rpartition("/")
-        return scope if last.startswith("part_") and last[5:].isdigit() else self.names[0]
+        return unpartitioned(self.names[0])
 
     @property
     def value(self) -> Array | None:
@@ -101,6 +100,11 @@ class Stored:
         if self.steps and isinstance(last := self.steps[-1], Reshaped):
             return replace(self, steps=self.steps[:-1], shape=last.before).reshaped(*shape)
         return self if shape == self.shape else self.then(Reshaped(shape, self.shape))
+
+
+def unpartitioned(name: str) -> str:
+    scope, _, last = name.rpartition("/")
+    return scope if last.startswith("part_") and last[5:].isdigit() else name
 
 
 def join(parts: typing.Sequence[Stored], axis: int) -> Stored:

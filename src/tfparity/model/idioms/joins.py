@@ -1,10 +1,14 @@
 """Layers that rearrange one tensor, or that join several."""
 
+from tfparity.graph.simplify.families import ELEMENTWISE
 from tfparity.graph.simplify.literals import axes_of, integers
 from tfparity.graph.simplify.sizes import dimensions, same_shape
-from tfparity.graph.simplify.values import Literal, Op
+from tfparity.graph.simplify.values import Literal, Op, Value
 from tfparity.model.blocks import Layer
 from tfparity.model.context import Context
+from tfparity.model.idioms.activations import named
+from tfparity.model.idioms.noise import dropped
+from tfparity.model.idioms.standardizing import standardized
 
 
 def reshape(op: Op, context: Context) -> Layer | None:
@@ -35,8 +39,17 @@ def merge(op: Op, context: Context) -> Layer | None:
             if axis and all(context.is_data(part) for part in parts):
                 return Layer("Concatenate", {"axis": -1 if axis == len(shape) - 1 else axis}, parts)
         case Op("Add" | "AddN", parts, shape=[*_, _, _]) if "float" in op.dtype:
-            if all(
-                context.is_data(x) and (x.shape == op.shape or same_shape(x, op)) for x in parts
-            ):
+            fit = all(x.shape == op.shape or same_shape(x, op) for x in parts)
+            if fit and all(context.is_data(x) and not _is_arithmetic(x) for x in parts):
                 return Layer("Add", {}, list(parts))
     return None
+
+
+def _is_arithmetic(x: Value) -> bool:
+    """A sum of such values is a part of a formula, which should stay in one piece."""
+    plain = (
+        isinstance(x, Op)
+        and x.type in ELEMENTWISE
+        and x.type not in ("Add", "LeakyRelu", "Maximum")
+    )
+    return plain and not (named(x) or dropped(x) or standardized(x))

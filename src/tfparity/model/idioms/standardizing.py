@@ -86,23 +86,24 @@ def _centred(op: Value) -> Standardized | None:
 
 def moment_axes(x: Value, mean: Value, variance: Value) -> tuple[int, ...] | None:
     """The axes over which these are the mean and the variance of `x`."""
+    match peeled(variance):
+        case Op("Maximum", [variance, Literal(0)]):
+            pass
     match peeled(mean, (*RESHAPES, "StopGradient")), peeled(variance):
         case Op("Mean", [same, along]), Op("Mean", [squares, again]) if same is x:
-            axes = axes_of(along, x)
-            match squares:
-                case Op("SquaredDifference", both) | Op("Square", [Op("Sub", both)]) if x in both:
-                    return axes if axes == axes_of(again, x) else None
-        case Op("Mean" | "Mul" | "Add"), Op("Sub", [_, Op("Square")]) as difference:
-            return _shifted_axes(x, difference)
+            axes, sides = axes_of(along, x), _squared(squares)
+            return axes if axes == axes_of(again, x) and len(sides) == 2 and x in sides else None
+        # The oldest and the newest `tf.nn.moments` take E[(x - s)^2] - E[x - s]^2.
+        case Op("Mean" | "Mul" | "Add"), Op("Sub", [second, Op("Square")]):
+            match peeled(second, ["Mul"]):  # a sum times 1 / count
+                case Op("Mean" | "Sum", [squares, along]) if x in _squared(squares):
+                    return axes_of(along, x)
     return None
 
 
-def _shifted_axes(x: Value, variance: Op) -> tuple[int, ...] | None:
-    """Before 1.3, `tf.nn.moments` took E[(x - s)^2] - E[x - s]^2, with a shift s or without."""
-    second = variance.inputs[0]
-    if isinstance(second, Op) and second.type == "Mul":  # a sum times 1 / count
-        second = second.inputs[0]
-    match second:
-        case Op("Mean" | "Sum", [Op("Square" | "SquaredDifference", both), along]) if x in both:
-            return axes_of(along, x)
-    return None
+def _squared(squares: Value) -> tuple[Value, ...]:
+    """The value that is squared, or both sides if it is a difference."""
+    match squares:
+        case Op("SquaredDifference", both) | Op("Square", [Op("Sub", both)]) | Op("Square", both):
+            return both
+    return ()

@@ -49,6 +49,11 @@ def _piece(value: Value) -> Piece | None:
             return Piece(value, range(height), range(width))
         case Op("Item", [Op("Unpack", [Stored(shape=[_, width]) as both], {"axis": 0})], attrs):
             return Piece(both, range(attrs["index"], attrs["index"] + 1), range(width))
+        case Op(
+            "Squeeze",
+            [Op("Item", [Op("Split", [Literal(0), Stored(shape=[2, width]) as both])], attrs)],
+        ):
+            return Piece(both, range(attrs["index"], attrs["index"] + 1), range(width))
         case Op("StridedSlice", [Stored(shape=[_, width]) as both, Literal([row]), *_], shape=[_]):
             return Piece(both, range(row, row + 1), range(width))
     cut = _cut(value)

@@ -2,13 +2,17 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import tfparity
 from tests.corpus.cases import ARCHITECTURES, SAVED
 from tests.sources import samples
+from tests.sources.samples import v1
 from tfparity.cli.main import main
+
+ROOT = Path(__file__).parents[2]
 
 
 def described(name):
@@ -86,7 +90,74 @@ def test_weights_outside_the_network_or_the_checkpoint_are_named(tmp_path):
         samples.variable("spare", 2)
 
     def all_but_the_first():
-        return samples.v1.train.Saver(samples.v1.global_variables()[1:])
+        return v1.train.Saver(v1.global_variables()[1:])
 
     summary = tfparity.inspect(samples.save(tmp_path / "model", build, saver=all_but_the_first))
     assert (summary.missing, summary.other_weights) == (["W1"], ["spare"])
+
+
+def printed(capsys, path):
+    assert main(["inspect", str(path)]) == 0
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_blocks_have_edges_shapes_and_weights(capsys):
+    assert main(["inspect", str(SAVED / "lstm_tagger"), "--json"]) == 0
+    blocks = json.loads(capsys.readouterr().out)["blocks"]
+    names = {block["name"] for block in blocks}
+    assert len(names) == len(blocks)
+    assert all(edge in names or ":" in edge for block in blocks for edge in block["inputs"])
+    lstm = next(block for block in blocks if "cell.bias" in "".join(block["weights"]))
+    steps = [step for weight in lstm["weights"].values() for step in weight["steps"]]
+    assert "take the gates [0, 2, 1, 3] and add [0.0, 1.0, 0.0, 0.0]" in steps
+    assert "mask" in lstm["arguments"]
+
+
+def test_repeats_are_folded_and_skip_connections_named(tmp_path, capsys):
+    def build():
+        x = v1.placeholder("float32", [None, 4], "x")
+        for i in range(12):
+            with v1.name_scope(f"unit_{i}"):
+                hidden = x @ samples.variable("kernel", 4, 4) + samples.variable("bias", 4)
+                x = x + hidden * 0.5 * (1 + v1.erf(hidden / 2**0.5))
+
+    shown = printed(capsys, samples.save(tmp_path / "model", build))
+    assert shown.count("Dense(units=4), gelu [?, 4]") == 1
+    assert "Add() [?, 4] <- x:0, above" in shown
+    assert "the 2 rows above stand 12 times in all, up to unit_11/" in shown
+
+
+def test_features_come_in_order_with_their_vocabularies_and_buckets(tmp_path, capsys):
+    def build():
+        columns = v1.feature_column
+        features = {
+            "job": v1.placeholder("string", [None], "job"),
+            "age": v1.placeholder("float32", [None], "age"),
+        }
+        job = columns.categorical_column_with_vocabulary_list("job", ["cook", "pilot"])
+        age = columns.bucketized_column(columns.numeric_column("age"), [18, 65])
+        x = columns.input_layer(features, [columns.indicator_column(job), age])
+        v1.matmul(x, samples.variable("kernel", 5, 2))
+
+    shown = printed(capsys, samples.save(tmp_path / "model", build))
+    assert "BucketColumn(boundaries=[18.0, 65.0])) [?, 3] <- age:0" in shown
+    assert "VocabularyColumn(vocabulary=['cook', 'pilot'])) [?, 2] <- job:0" in shown
+    assert "Concatenate() [?, 5] <- input_layer/age_bucketized" in shown
+
+
+def test_both_players_of_a_gan_are_shown_with_their_optimizers():
+    summary = tfparity.inspect(ROOT / "examples/guide/gan/saved")
+    assert summary.results == ["fake:0"]
+    assert len(summary.optimizers) == sum("Adam(" in line for line in summary.training) == 2
+    assert any(block.only_in_training and block.weights for block in summary.blocks)
+
+
+def test_a_loss_of_its_own_is_a_formula(tmp_path, capsys):
+    def build():
+        x, y = (v1.placeholder("float32", [None, 2], name) for name in "xy")
+        error = v1.matmul(x, samples.variable("kernel", 2, 2), name="guess") - y
+        loss = v1.reduce_mean(v1.sqrt(error**2 + 0.25), name="loss")
+        v1.train.GradientDescentOptimizer(0.1).minimize(loss)
+
+    shown = printed(capsys, samples.save(tmp_path / "model", build))
+    assert "Mean(Sqrt(Square(x1 - x2) + 0.25), [0, 1]) <- kernel, y:0" in shown

@@ -1,0 +1,1 @@
+"""The parts of what `inspect` says: blocks, their formulas, and the short list of layers."""
