@@ -45,6 +45,7 @@ nav:
       - differences.md
       - symbols.md
       - inspect.md
+      - porting.md
       - checking.md
       - compat.md
       - data.md

@@ -60,6 +60,12 @@ def include(what):
     fence("python", "\n\n\n".join(definition(source, name) for name in names) or source)
 
 
+def written(path):
+    """A file that a command on the page has made."""
+    print(f"**`{path}`**\n")
+    fence("python", Path(path).read_text())
+
+
 def columns(*whats):
     """Two columns on a wide screen; one above the other on a phone or a git host."""
     print('<div class="grid" markdown>')

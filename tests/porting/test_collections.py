@@ -1,0 +1,115 @@
+"""Port whole collections of models: other people's, the corpus, the faults and the twins."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import tfparity
+from tests.porting.porting import loaded, source_of
+from tfparity.pairs.catalogue import PAIRS
+
+pytestmark = pytest.mark.slow
+CORPUS = Path(__file__).parents[1] / "corpus" / "saved"
+# It runs each port as its user would, with nothing of the checker's imported.
+USER = """
+import importlib, json, sys
+import keras, numpy as np, tensorflow as tf
+errors = {}
+for folder, record in json.loads(sys.argv[1]).items():
+    sys.path.insert(0, folder)
+    sys.modules.pop("model", None)
+    importlib.import_module("model")
+    model, record = keras.saving.load_model(f"{folder}/model.keras"), np.load(record)
+    inputs = [tf.constant(record[f"input_{i}"]) for i in range(len(model.inputs))]
+    outputs = keras.tree.flatten(model(inputs if inputs[1:] else inputs[0]))
+    wanted = [record[f"output_{i}"] for i in range(len(outputs))]
+    pairs = zip(wanted, outputs)
+    errors[folder] = max(float(abs(a - b.numpy()).max() / abs(a).max()) for a, b in pairs)
+assert "tfparity.checking" not in sys.modules
+print(json.dumps(errors))
+"""
+
+
+def index(zoo):
+    entries = json.loads((zoo / "index.json").read_text())
+    return entries if isinstance(entries, dict) else {entry["name"]: entry for entry in entries}
+
+
+def attempt(model, out, **options):
+    """The report of a port that was written, or None."""
+    try:
+        report = tfparity.port(model, out, **options)
+    except tfparity.InputError as error:
+        print(model, error)
+        return None
+    return report if report.written else print(model, report)
+
+
+def assert_match_their_records(zoo, reports):
+    records = {each.written: str(zoo / name / "expected.npz") for name, each in reports.items()}
+    command = [sys.executable, "-c", USER, json.dumps(records)]
+    errors = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    assert {folder: error for folder, error in errors.items() if not error < 1e-3} == {}
+
+
+def test_the_zoo_of_tf1(shared, tmp_path):
+    zoo = shared / "zoo" / "tf1"
+    entries, reports = index(zoo), {}
+    for name, entry in entries.items():
+        ends = {"inputs": entry["inputs"], "output": entry["outputs"], "feed": entry["feeds"]}
+        if report := attempt(zoo / name / entry["model"], tmp_path / name, **ends):
+            reports[name] = report
+    assert len(reports) >= 26
+    assert_match_their_records(zoo, reports)
+    plain = [name for name, entry in entries.items() if entry["plain"]]
+    assert [name for name in plain if "raw_ops" in source_of(reports[name])] == []
+    assert sum("update" in report.checked for report in reports.values()) >= 15
+
+
+def test_the_zoo_of_keras_2(shared, tmp_path):
+    zoo = shared / "zoo" / "keras2"
+    entries = index(zoo).items()
+    whole = {name: e for name, e in entries if e["expected_from"] and not e["custom_code"]}
+    reports = {name: attempt(zoo / name / e["model"], tmp_path / name) for name, e in whole.items()}
+    assert [name for name, report in reports.items() if report is None] == []
+    assert_match_their_records(zoo, reports)
+    assert not any("tf_keras" in source_of(report) for report in reports.values())
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CORPUS.glob("*.npz")))
+def test_the_corpus_ports_with_no_flags(name, tmp_path):
+    assert tfparity.port(CORPUS / name, tmp_path / name).written
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_each_twin_ports_with_its_training(name, tmp_path):
+    with tf.Graph().as_default(), tf.Session() as session:
+        session.run(PAIRS[name].tf1().initializer)
+        report = tfparity.port(session, tmp_path / name)
+    assert report.written, report
+    assert not report.not_checked, report
+
+
+def test_the_published_models_port_with_no_flags(shared, tmp_path):
+    for model in (shared / "tf1").iterdir():
+        assert tfparity.port(model, tmp_path / model.name).written
+
+
+def test_a_published_cnn_scores_as_in_tf1(shared, tmp_path):
+    def read(name, header):
+        content = gzip.decompress((shared / "data" / "mnist" / name).read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
+
+    images = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784)[:2000] / np.float32(255)
+    labels = read("t10k-labels-idx1-ubyte.gz", 8)[:2000]
+    report = tfparity.port(shared / "tf1" / "mnist-cnn-layers", tmp_path / "cnn")
+    assert "from the saved state" in report.checked["update"]
+    assert (
+        np.mean(loaded(report).predict(images, 250, verbose=0).argmax(axis=1) == labels) == 0.9845
+    )
