@@ -134,7 +134,7 @@ def test_a_gan_has_one_step_for_both_objectives(tmp_path):
         for scope, loss in losses.items():
             tf.train.AdamOptimizer(0.01).minimize(loss, var_list=tf.trainable_variables(scope))
 
-    report, source = ported(graph, tmp_path, inputs="z", output="generator/fake")
+    report, source = ported(graph, tmp_path, inputs="generator/z", output="generator/fake")
     assert not report.not_checked
     assert source.count("tape.gradient(") == 2
     assert len(loaded(report).optimizer.optimizers) == 2

@@ -81,7 +81,12 @@ class Speller:
         # Nothing reads the writes' sum, so only the writes themselves are left of it.
         in_training = Op("ByMode", (Literal(0, "int32"), Op("AddN", tuple(writes))))
         lines = self._lines([*results, *[in_training] * bool(writes)], known, mode)
-        return tidied([*lines, returning(self._tensor(value, known) for value in results)])
+        return tidied([*lines, returning(self._ranked(value, known) for value in results)])
+
+    def _ranked(self, value: Value, known: Known) -> Code:
+        """Keras has no tensors of unknown rank."""
+        rank, tensor = self._surroundings.ranks.get(value), self._tensor(value, known)
+        return tensor if rank is None else call("tf.ensure_shape", tensor, (None,) * rank)
 
     def statements(self, results: Sequence[Value], known: Known) -> tuple[list[Line], list[Name]]:
         """The statements that work out `results`, and the variables that then hold them."""

@@ -187,7 +187,9 @@ def _results(copies: list[Copy]) -> list[int]:
 
 def _scope(copy: Copy) -> str:
     names = [name.text.split("_") for name in parts_of(copy.lines, LayerName)]
-    return "_".join(common_start(names))
+    shared = common_start(names)
+    is_numbering = any("".join(name[len(shared) :]).isdigit() for name in names)  # dense, dense_1
+    return "_".join(shared[:-1] if is_numbering else shared)
 
 
 def _extracted(copies: list[Copy], module: Namespace) -> Function:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from copy import replace
 from dataclasses import dataclass
 
+import numpy as np
+
 from tfparity.emitting import recipes
 from tfparity.emitting.choosing import Chooser
 from tfparity.emitting.code import (
@@ -86,7 +88,9 @@ class Emitter:
         as_code = {name: recipes.made(each, self.surroundings) for name, each in penalties.items()}
         reads = [x for block in network.blocks for x in block.inputs]
         reads += [x for block in network.blocks if block.layer for x in block.layer.reads]
-        samples = samples_of(reads, self.batches, network.modes[0])
+        samples = samples_of([*reads, *network.outputs], self.batches, network.modes[0])
+        for value, array in samples[0].items() if samples else ():
+            self.surroundings.ranks.update({value: np.ndim(array)} if value.shape is None else {})
         chooser = Chooser(
             Forms(self.surroundings, network.inputs, as_code),
             Prover(self.surroundings, samples, network.modes, self.proofs),
@@ -101,7 +105,7 @@ class Emitter:
                 break
         return Source(
             text,
-            {key: x for key, x in self.surroundings.constants.items() if f'["{key}"]' in text},
+            {key: x for key, x in self.surroundings.constants.items() if f'"{key}"' in text},
             [(n.full, path, x) for p, n in wiring.layers.items() for path, x in p.weights.items()],
             {piece.block.name: _form(piece) for piece in pieces},
             chooser.stepped_down,
@@ -219,7 +223,9 @@ def _names_in(source: str) -> set[str]:
 
 def _counts_on_rows(piece: Piece) -> bool:
     """Whether a batch size that the graph fixed may have found its way into the piece's numbers."""
-    return piece.layer is None and any(op.type not in ELEMENTWISE for op in piece.block.ops)
+    if piece.layer:
+        return bool(piece.layer.settings.get("stateful"))
+    return any(op.type not in ELEMENTWISE for op in piece.block.ops)
 
 
 def _form(piece: Piece) -> str:

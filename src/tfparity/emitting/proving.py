@@ -1,6 +1,7 @@
 """Run the source of one piece against the ops of its block."""
 
 import json
+import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -88,9 +89,8 @@ class Prover:
         return "\n".join(map(printed, parts))
 
     def _ranked(self, value: Value) -> Value:
-        if value.shape is not None or not self._samples:
-            return value
-        return Input("", value.dtype, (None,) * np.ndim(self._samples[0][value]))
+        rank = self._surroundings.ranks.get(value)
+        return value if rank is None else Input("", value.dtype, (None,) * rank)
 
     def _compare(self, piece: Piece, model: Any) -> None:
         for value, tensor in zip(_given(piece), model.outputs, strict=True):
@@ -115,9 +115,9 @@ def _given(piece: Piece) -> list[Value]:
 
 
 def _first_line(error: Exception) -> str:
-    lines = [line for line in str(error).replace("\x1b", "").splitlines() if line.strip()]
-    told = [line for line in lines if not line.startswith("Exception encountered")]
-    return (told or lines or [type(error).__name__])[0].removeprefix("[1m")[:200]
+    """Keras puts its own advice before the cause."""
+    text = re.sub(r"(?s)\x1b\[\d+m|^.*(Error encountered:|\.call\(\)\.\n)", "", str(error)).strip()
+    return text.partition("\n")[0][:200] or type(error).__name__
 
 
 def _model(source: str, piece: Piece, surroundings: Surroundings) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfparity.emitting.code import Code, Hole, Namespace, call, code, literal, of, snake
 from tfparity.graph.simplify.stored import Array, Stored
+from tfparity.graph.simplify.values import Value
 from tfparity.model.blocks import Unknown
 
 LONGEST_LITERAL = 64  # characters; a longer list goes into the file of constants
@@ -29,6 +30,7 @@ class Surroundings:
     frozen: bool = False  # whether constants may be weights, since nothing marks those
     era: str = "TF1"  # what comments call the old framework
     inputs: Mapping[str, str] = field(default_factory=dict)  # the name for each fed tensor
+    ranks: dict[Value, int] = field(default_factory=dict)  # as seen, where the graph has none
     constants: dict[str, Array] = field(default_factory=dict)
     _keys: Namespace = field(default_factory=Namespace)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfparity.errors import InputError
 from tfparity.graph import endpoints
-from tfparity.graph.flow import COPIES, RESHAPES, Node, ops
+from tfparity.graph.flow import ADDS, COPIES, RESHAPES, Node, ops
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.safety import recorded_shape
 from tfparity.graph.sparse_inputs import sparse_inputs
@@ -96,6 +96,17 @@ def _acts_as_mask(runner: GraphRunner, readers: list[tuple[Node, int]]) -> bool:
     )
 
 
+def _row_length(runner: GraphRunner, tensor: str) -> int | None:
+    """Positions in a row are made to index all rows at once by adding `range(rows) * length`."""
+    flow = runner.flow
+    for node in (node for node in flow.children(flow[tensor]) if node.op in ADDS):
+        for offsets in (flow.origin(other, COPIES | RESHAPES) for other in node.inputs):
+            if offsets.op == "Mul" and flow.origin(offsets.inputs[0]).op == "Range":
+                length = flow.constant(offsets.inputs[1])
+                return None if length is None else int(length.max())
+    return None
+
+
 def fed_shape(runner: GraphRunner, tensor: str) -> list[int | None] | None:
     """Before 1.2, a placeholder with an unknown size kept its shape only as a note."""
     if (shape := runner.shape(tensor)) is not None:
@@ -117,7 +128,7 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
     for matrix in (each for each in sparse_inputs(runner) if tensor in each.shapes):
         return InputSpec(tensor, dtype.as_numpy_dtype, matrix.shapes[tensor], "sparse")
     readers = readers_of(runner, tensor)
-    limit = _id_limit(runner, readers)
+    limit = _row_length(runner, tensor) or _id_limit(runner, readers)
     casts = [n for n in flow.children(flow[tensor]) if n.op == "Cast" and not n.caller]
     whole = dtype.is_integer or any(runner.dtype(cast.output).is_integer for cast in casts)
     compared = not limit and any(node.op in LENGTH_READERS for node, _ in readers)
@@ -163,7 +174,7 @@ def describe_labels(
     """`output` is the shape of the prediction for one batch."""
     flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
     readers = readers_of(runner, tensor)
-    limit = _id_limit(runner, readers)
+    limit = _row_length(runner, tensor) or _id_limit(runner, readers)
     judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
     near = {other.op for node in judged for other in flow.nearby(node, flow.parents, 12)}
     sparse = any(node.op.startswith("SparseSoftmax") for node, _ in readers)
