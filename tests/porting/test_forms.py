@@ -77,8 +77,8 @@ def test_a_weight_that_two_layers_use_stays_one_weight(tmp_path):
 
 
 def test_a_large_constant_goes_into_a_file(tmp_path):
-    table = np.random.default_rng(0).random((6, 50)).astype("float32")
-    report, source = ported(lambda: dense(tf.tanh(dense(data(4), 6) @ table), 2), tmp_path)
+    table = np.random.default_rng(0).random(50).astype("float32")
+    report, source = ported(lambda: dense(tf.tanh(dense(data(4), 50)) * table, 2), tmp_path)
     assert len(source) < 1500
     assert [x.tolist() for x in np.load(f"{report.written}/constants.npz").values()] == [
         table.tolist()

@@ -39,6 +39,7 @@ from tfparity.emitting.copies import (
 LONGEST = 80  # statements in one copy
 MOST_PARAMETERS, MOST_RESULTS = 8, 2
 WHOLE_SCOPE = 2  # how much more it is worth to fold just what the author had in one scope
+TRAILING_START = 0.5
 OVERHEAD = 4  # the lines that a function costs beside its body
 
 
@@ -113,7 +114,7 @@ def _best(functions: list[Function]) -> list[Copy] | None:
     for copies in sorted(_repeats(functions), key=_lines_saved, reverse=True):
         if _lines_saved(copies) * WHOLE_SCOPE <= most:
             break
-        if (worth := _worth(copies)) > most:
+        if (worth := _worth(copies, most)) > most:
             best, most = copies, worth
     return best
 
@@ -156,18 +157,21 @@ def _lines_saved(copies: list[Copy]) -> int:
     return (len(copies) - 1) * length - len(copies) + in_loops - OVERHEAD
 
 
-def _worth(copies: list[Copy]) -> float:
-    """Lines saved, less a price for each thing that the calls must pass or take back."""
-    tensors, results = len(_tensors(copies)), len(_results(copies))
-    literals = len(differences([copy.lines for copy in copies]))
-    if tensors + literals > MOST_PARAMETERS or not 0 < results <= MOST_RESULTS:
-        return 0
-    price = (tensors + results - 2) * (1 + 0.4 * len(copies)) + literals * 0.1 * len(copies)
-    worth = _lines_saved(copies) - price
-    if all(copy.scope for copy in copies):
-        return worth * WHOLE_SCOPE
+def _worth(copies: list[Copy], least: float) -> float:
+    """Lines saved, less a price for all that the calls pass. 0 if it cannot reach `least`."""
     # A block begins with a layer that has weights, and not with what trails the one before.
-    return worth if parts_of(copies[0].lines[:1], LayerName) else worth * 0.6 - 1
+    factor = 1 if parts_of(copies[0].lines[:1], LayerName) else TRAILING_START
+    factor = WHOLE_SCOPE if all(copy.scope for copy in copies) else factor
+    if _lines_saved(copies) * factor <= least:
+        return 0
+    tensors, results = len(_tensors(copies)), len(_results(copies))
+    left = _lines_saved(copies) - (tensors + results - 2) * (1 + 0.4 * len(copies))
+    if left * factor <= least or not 0 < results <= MOST_RESULTS:
+        return 0
+    literals = len(differences([copy.lines for copy in copies]))
+    if tensors + literals > MOST_PARAMETERS:
+        return 0
+    return (left - literals * 0.1 * len(copies)) * factor
 
 
 def _tensors(copies: list[Copy]) -> list[tuple[Name, ...]]:

@@ -66,7 +66,7 @@ class Interface:
 class Source:
     text: str
     constants: Mapping[str, Array]
-    weights: Sequence[tuple[str, str, Stored]]  # the layer's name, and the attribute's path
+    weights: Sequence[tuple[str, str, Stored]]  # that the ops read, by layer and attribute
     forms: Mapping[str, str]  # by the name of the block: "layer", "keras.ops" or "tf.raw_ops"
     stepped_down: Mapping[str, str]
     kinds: frozenset[str]  # of its layers
@@ -103,10 +103,16 @@ class Emitter:
             text, wiring = self._written(network, pieces, plan, folded=folded)
             if len({name.full for name in wiring.layers.values()}) == len(wiring.layers):
                 break
+        read = {name for block in network.blocks for x in block.stored for name in x.names}
         return Source(
             text,
             {key: x for key, x in self.surroundings.constants.items() if f'"{key}"' in text},
-            [(n.full, path, x) for p, n in wiring.layers.items() for path, x in p.weights.items()],
+            [
+                (name.full, path, stored)
+                for piece, name in wiring.layers.items()
+                for path, stored in piece.weights.items()
+                if stored.names[0] in read
+            ],
             {piece.block.name: _form(piece) for piece in pieces},
             chooser.stepped_down,
             frozenset(piece.layer.kind for piece in pieces if piece.layer),

@@ -1,8 +1,8 @@
 """Name layers, classes and variables after the old scopes, where those say anything."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 import keras
 
@@ -60,18 +60,19 @@ def layer_names(pieces: Sequence[Piece], space: Namespace, automatic: set[str]) 
     """The scopes that all share are left out. Keras numbers `automatic` for layers with no name."""
     paths = [piece.block.name.split("/") for piece in pieces]
     shared = len(common_start(path[:-1] for path in paths)) if pieces[1:] else 0
-    names, counts = {}, Counter[str]()
+    names = {}
     for piece, path in zip(pieces, paths, strict=True):
         kept = [
             part for part in path[shared:] if part == "output" or not is_meaningless(snake(part))
         ]
         words = [part for i, part in enumerate(kept) if i == 0 or part != kept[i - 1]]
         wish = re.sub(r"^(w|weights?)_(?=[a-z])", "", snake("_".join(words), stem(piece)))
-        if not words or is_meaningless(wish) or _unnumbered(wish) in automatic:
-            kind = "block" if stem(piece) in automatic else stem(piece)
-            counts[kind] += 1
-            wish = f"{kind}_{counts[kind]}"
-        names[piece] = space.claim(wish)
+        if words and not is_meaningless(wish) and _unnumbered(wish) not in automatic:
+            names[piece] = space.claim(wish)
+    for piece in (piece for piece in pieces if piece not in names):
+        kind = "block" if stem(piece) in automatic else stem(piece)
+        numbered = (f"{kind}_{number}" for number in count(1))
+        names[piece] = space.claim(next(name for name in numbered if name not in space.taken))
     return names
 
 

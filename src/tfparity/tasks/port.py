@@ -1,7 +1,7 @@
 """Write a Keras 3 model from the old file, and keep it only if it passes `convert`."""
 
 import shlex
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import replace
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -132,7 +132,9 @@ class _Attempts:
             elif not self.mapped and report.findings:
                 self.mapped = not files.is_paired_as(report, files.links_of(draft.source, build()))
                 if self.mapped:
-                    return self._checked(draft)
+                    with suppress(InputError):  # the map names what the check has no use for
+                        return self._checked(draft)
+                    self.mapped = False
         return self._reported(report, draft, place)
 
     def _reported(self, checked: Report, draft: Draft, place: Path) -> PortReport:
