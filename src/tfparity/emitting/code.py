@@ -175,7 +175,7 @@ def literal(value: Any) -> str:
 def snake(text: str, otherwise: str = "x") -> str:
     """Lower-case ASCII letters, digits and single underscores, with a letter first."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", text)
-    words = re.findall(r"[a-z0-9]+", spaced.replace("Re_LU", "relu").lower())
+    words = re.findall(r"[a-z0-9]+", re.sub("(?:(?<=p)_)?re_lu", "relu", spaced.lower()))
     name = "_".join(words)[-LONGEST_NAME:].lstrip("_")
     return name if name[:1].isalpha() else "_".join(filter(None, [otherwise, name]))
 

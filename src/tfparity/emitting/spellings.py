@@ -134,6 +134,8 @@ def _arrangement(op: Op, read: Read) -> Code | None:
         return [tensor(value, read) for value in values]
 
     match op:
+        case Op(kind, [x, Literal([])]) if kind in REDUCTIONS:
+            return tensor(x, read)
         case Op("Reshape", [x, Literal([-1])]) if len(x.shape or ()) == 1:
             return tensor(x, read)
         case Op("Reshape", [x, Op("Pack", sizes)]) if shape := _with_one_open(sizes):

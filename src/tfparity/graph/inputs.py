@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ MOVES = COPIES | RESHAPES | ops(
     " ReverseSequence ReverseV2 FloorDiv FloorMod DynamicPartition Select SelectV2 Sub Add AddV2"
     " TensorArrayScatterV3 TensorArrayReadV3"
 )  # fmt: skip
+# A feature column makes its ids sparse before it looks them up.
+COLUMN_MOVES = MOVES | ops("Cast GatherNd Gather GatherV2 SparseFillEmptyRows SparseToDense")
 LENGTH_READERS = ops("Less LessEqual Greater GreaterEqual Max ReverseSequence Minimum")
 MASKING = 1e4  # the least by which attention lowers the score of a step that it leaves out
 BYTE = 256  # the limit of an integer image
@@ -51,13 +53,15 @@ def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
     return math.prod(a) == math.prod(b) and (flat or same)
 
 
-def readers_of(runner: GraphRunner, tensor: str) -> list[tuple[Node, int]]:
+def readers_of(
+    runner: GraphRunner, tensor: str, moves: Container[str] = MOVES
+) -> list[tuple[Node, int]]:
     """The first ops that do more with the values than move them about."""
     flow = runner.flow
     start = flow[tensor]
 
     def on(node: Node) -> list[Node]:
-        return [child for child in flow.children(node) if child.op in MOVES]
+        return [child for child in flow.children(node) if child.op in moves]
 
     found = [read for node in flow.walk([start.name], on) for read in flow.readers(node)]
     return [(node, index) for node, index in found if "_grad/" not in node.name]
@@ -129,6 +133,8 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
         return InputSpec(tensor, dtype.as_numpy_dtype, matrix.shapes[tensor], "sparse")
     readers = readers_of(runner, tensor)
     limit = _row_length(runner, tensor) or _id_limit(runner, readers)
+    if dtype.is_integer and not limit and any(node.op == "GatherNd" for node, _ in readers):
+        limit = _id_limit(runner, readers_of(runner, tensor, COLUMN_MOVES))
     casts = [n for n in flow.children(flow[tensor]) if n.op == "Cast" and not n.caller]
     whole = dtype.is_integer or any(runner.dtype(cast.output).is_integer for cast in casts)
     compared = not limit and any(node.op in LENGTH_READERS for node, _ in readers)

@@ -12,7 +12,8 @@ from tfparity.emitting.penalties import Unplaced
 from tfparity.graph.original import Compiled, Recipe
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.literals import literal
-from tfparity.graph.simplify.values import Input, Op, Value
+from tfparity.graph.simplify.sizes import source_of
+from tfparity.graph.simplify.values import Input, Op, Size, Value, walk
 from tfparity.graph.training import Training
 from tfparity.model.training.lifting import qualified
 from tfparity.model.training.losses import labels_of, stock_loss
@@ -100,8 +101,8 @@ def with_losses(
     labels, weights, left = list[Input](), [], list(terms)
     for output in outputs:
         scores = [output, *(output.inputs[:1] if isinstance(output, Op) else ())]
-        own = [t for t in left if any(labels_of(t.value, x) is not None for x in scores)]
-        left = [term for term in left if term not in own]
+        found = {term: _on_scores(graph, term, scores) for term in left}
+        own, left = [*filter(None, found.values())], [t for t in left if found[t] is None]
         stock = stock_loss(own[0], output) if len(own) == 1 else None
         if stock and (len(outputs) == 1 or len(stock.labels) == 1):
             losses.append(stock.recipe)
@@ -117,6 +118,17 @@ def with_losses(
     if left:
         raise Unplaced("the loss reads more than the outputs")
     return replace(start, losses=losses, loss_weights=weights, labels=labels)
+
+
+def _on_scores(graph: Simplified, term: Term, scores: Sequence[Value]) -> Term | None:
+    """The term, if it reads one of these and no weight. It then counts that one's rows too."""
+    for value in (value for value in scores if labels_of(term.value, value) is not None):
+        rows, done = Size(value, 0), {value: value}
+        for size in walk([term.value], {value}) if value.shape else ():
+            if isinstance(size, Size) and source_of(size) == source_of(rows):
+                done[size] = rows
+        return Term(graph.builder.substitute([term.value], done)[0], term.factor)
+    return None
 
 
 def _is_squeezed(labels: Value, predictions: Value) -> bool:
