@@ -48,7 +48,9 @@ class Chooser:
         if block.layer is None:
             return ()
         if block.layer.kind in self.barred:
-            self.stepped_down[block.name] = f"with {block.layer.kind}, the whole model differed"
+            self.stepped_down[block.name] = (
+                f"with {block.layer.kind}, the whole model was not proven"
+            )
             return ()
         writes = [self.writes[name] for name in block.layer.writes if name in self.writes]
         return self.forms.of_layer(block, writes)

@@ -70,7 +70,7 @@ def layer_names(pieces: Sequence[Piece], space: Namespace, automatic: set[str]) 
         if words and not is_meaningless(wish) and _unnumbered(wish) not in automatic:
             names[piece] = space.claim(wish)
     for piece in (piece for piece in pieces if piece not in names):
-        kind = "block" if stem(piece) in automatic else stem(piece)
+        kind = "block" if stem(piece) in automatic or is_meaningless(stem(piece)) else stem(piece)
         numbered = (f"{kind}_{number}" for number in count(1))
         names[piece] = space.claim(next(name for name in numbered if name not in space.taken))
     return names
@@ -95,7 +95,9 @@ def class_wish(block: Block) -> str:
         telling = [kind for kind in kinds if kind not in ELEMENTWISE and kind not in PLUMBING]
         main = re.sub(r"V\d$", "", (telling or kinds)[-1])
         wish = CLASSES.get(main, camel(main))
-    return f"{wish}Block" if hasattr(keras.layers, wish) else wish
+    return (
+        f"{wish}Block" if hasattr(keras.layers, wish) or hasattr(keras.ops, snake(wish)) else wish
+    )
 
 
 def scope_of(block: Block) -> tuple[str, ...]:

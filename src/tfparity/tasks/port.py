@@ -25,7 +25,12 @@ from tfparity.tasks.porting.subject import as_flags, open_subject
 
 STYLES: tuple[Style, ...] = ("losses", "objective", "whole objective")
 # Layers that may part from their ops on rare inputs only, such as a row that is all padding.
-SUSPECTS = [{"MultiHeadAttention"}, {"LSTM", "GRU", "SimpleRNN", "RNN", "Bidirectional"}]
+SUSPECTS = [
+    {"MultiHeadAttention"},
+    {"LSTM", "GRU", "SimpleRNN", "RNN", "Bidirectional"},
+    {"compat.IndicatorColumn", "compat.EmbeddingColumn"},
+    {"BatchNormalization", "compat.BatchNormalization"},
+]
 TRAINING_STAGES = STAGES[2:]
 
 
@@ -74,7 +79,9 @@ class _Attempts:
         """A block is proven on a few inputs only. If the whole differs, some layers step down."""
         first = report = self._best()
         for suspects in (*SUSPECTS, self.kinds):
-            if report.findings and not self.barred.issuperset(suspects & self.kinds):
+            if (report.findings or report.gaps) and not self.barred.issuperset(
+                suspects & self.kinds
+            ):
                 self.barred |= suspects
                 report = self._best()
         return report if report.written else first

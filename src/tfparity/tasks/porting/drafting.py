@@ -34,6 +34,7 @@ from tfparity.model.opening import simplify
 from tfparity.model.training.lifting import lift_training
 from tfparity.tasks.porting import plans
 from tfparity.tasks.porting.plans import Plan
+from tfparity.tasks.porting.statistics import with_usable_statistics
 from tfparity.tasks.porting.subject import Modes, Subject, settle_modes
 
 type Progress = Callable[
@@ -67,6 +68,7 @@ class Drafter:
         settings = settle_modes(subject, fetches)
         graph, labels = self._open(plan, fetches, settings)
         network, compilation = self._lift(graph, plan, labels)
+        network = with_usable_statistics(network, runner, [*subject.outputs, *plan.losses])
 
         done, count = iter(range(1, len(network.blocks) + 1)), len(network.blocks)
         keys = list(subject.options.inputs) if isinstance(subject.options.inputs, Mapping) else []

@@ -79,11 +79,14 @@ def _ends(
     losses = [training.loss for training in trainings]
     loss = runner.find(name_of(options.loss)) if options.loss else next(iter(losses), None)
     if not outputs:
-        found = endpoints.find_endpoints(runner, loss, inputs, (), labels, fed).outputs
+        guess = endpoints.find_endpoints(runner, loss, inputs, (), labels, fed)
         averages = shadows(runner.model.values).values()
         averaged = runner.flow.downstream(name for name in averages if name in runner.flow)
-        found = [tensor for tensor in found if node_name(tensor) not in averaged] or found
-        outputs = _declared(runner, found) or found[:1]
+        likely, chosen = (
+            [tensor for tensor in found if node_name(tensor) not in averaged]
+            for found in (guess.outputs, guess.chosen)
+        )
+        outputs = _declared(runner, guess.outputs) or chosen or likely[:1] or guess.chosen
     return endpoints.find_endpoints(runner, loss, inputs, outputs, labels, fed)
 
 
