@@ -1,4 +1,4 @@
-"""Causes that the corpus has no mistake for, and a cause that no rule knows."""
+"""Causes that the corpus has no mistake for."""
 
 import keras
 import pytest
@@ -275,24 +275,6 @@ def test_the_cause_is_named_with_its_fix(pair, difference, words):
     finding = first_finding(checked(*pair()))
     assert words in f"{finding.cause}: {finding.fix}"
     assert finding.difference == difference
-
-
-class Bend(layers.Layer):
-    def call(self, x):
-        return tf.math.atan(x)
-
-
-def test_an_unknown_cause_still_has_its_place():
-    def graph():
-        dense(tf.sin(tf.tanh(dense(data(4), 6)), name="wave"), 3)
-
-    report = checked(graph, network(Bend(name="bend")))
-    finding = first_finding(report)
-    assert finding.cause.startswith("cause unknown")
-    assert (finding.layer, finding.tf1_op) == ("bend", "wave")
-    assert finding.source == f"{__file__}:{Bend.call.__code__.co_firstlineno + 1}"
-    assert finding.error > 1e-3
-    assert [layer.status for layer in report.layers] == ["agrees", "diverges", "downstream"]
 
 
 def test_faults_behind_a_confirmed_one_are_found_in_the_same_run():

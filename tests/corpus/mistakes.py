@@ -146,7 +146,7 @@ slip("epsilon", "forward", "norm_2", "epsilon", "layer-norm", epsilon=1e-3)
 slip("unscaled-attention", "forward", "attention", "divisor 2.449", divisor=1.0)
 slip("untracked-variable", "weights", "positions -", r"tf\.Variable|add_weight",
      "variable-tracking", tracked=False)
-slip("last-token", "forward", "answer norm_2", "unknown|slice|input", token=-1)
+slip("last-token", "forward", "answer norm_2", r"x\[:, 0\].*x\[:, -1\]", token=-1)
 slip("default-beta", "update", "-", "beta", beta_2=0.999)
 slip("decay-steps", "update", "-", "rate|decay", decay=100)
 

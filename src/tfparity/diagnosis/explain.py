@@ -4,8 +4,8 @@ from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.forward import Unpaired
 from tfparity.checking.verdict import Coverage, Mismatch
-from tfparity.diagnosis.rules.weights import unpaired
 from tfparity.diagnosis.training import explain_training
+from tfparity.diagnosis.weights import unpaired
 
 
 def explain(mismatch: Mismatch, coverage: Coverage) -> list[Finding]:

@@ -8,10 +8,14 @@ from tfparity.checking.ledger.specials import with_special
 from tfparity.checking.report import Finding, LayerResult
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.inference import OutputsDiffer
-from tfparity.diagnosis import rules
-from tfparity.diagnosis.divergence import Divergence, locate
+from tfparity.diagnosis.causes.search import Parting
+from tfparity.diagnosis.diff.calls import edited
+from tfparity.diagnosis.diff.places import computing
+from tfparity.diagnosis.divergence import Divergence
 from tfparity.diagnosis.outline import outline
 from tfparity.diagnosis.rules.evidence import UNKNOWN
+from tfparity.graph.flow import node_name
+from tfparity.graph.simplify.values import stored_in
 
 
 @dataclass
@@ -23,27 +27,65 @@ class Explanation:
 
 def explain_outputs(mismatch: OutputsDiffer, *, unpaired: bool) -> Explanation:
     rig = mismatch.rig
-    divergence = locate(rig, rig.trace, mismatch.batch, mismatch.state, training=False)
-    finding, repair = rules.explain_forward(divergence)
+    divergence = Divergence(rig, rig.trace, mismatch.batch, mismatch.state, training=False)
+    parting = divergence.parting()
+    finding = as_finding(divergence, parting)
     finding.error = mismatch.measure.relative(mismatch.measure.error)
     layers = outline(rig, divergence.matching, finding)
-    if unpaired and _meets_unpaired_weight(rig, divergence, finding):
+    if unpaired and _meets_unpaired_weight(rig, parting):
         return Explanation(None, layers, None)
-    return Explanation(with_special(finding, mismatch.batch), layers, None if unpaired else repair)
+    edits = parting.cause.repair if parting.cause and not unpaired else ()
+    repair = edited(edits) if edits else None
+    return Explanation(with_special(finding, mismatch.batch), layers, repair)
 
 
-def _meets_unpaired_weight(rig: Rig, divergence: Divergence, finding: Finding) -> bool:
+def as_finding(divergence: Divergence, parting: Parting) -> Finding:
+    call, cause = parting.call, parting.cause
+    name = f"`{call.layer.name}`" if call else "the port"
+    if cause:
+        text, fix = (words.replace("LAYER", name) for words in (cause.text, cause.fix))
+    else:
+        old, port = parting.blocks
+        text = f"{UNKNOWN}: the models part at {name}. TF1 goes on with {old}; the port with {port}"
+        fix = "compare the two computations from there"
+    first = [step.outputs[0] for step in computing(parting.old)]
+    edge = (cause and cause.wanted) or next(iter(first), None)
+    return Finding(
+        "forward",
+        call.layer.name if call else None,
+        text,
+        fix,
+        cause.difference if cause else None,
+        node_name(getattr(edge, "name", "")) or None,
+        _line(divergence, parting),
+    )
+
+
+def _line(divergence: Divergence, parting: Parting) -> str | None:
+    """In the user's own code, the line of the op. Otherwise the line that made the layer."""
+    trace, call = divergence.trace, parting.call
+    own = [step for step in computing(parting.port) if step.ops and step.call in (call, None)]
+    made = (trace.flow[step.ops[-1].name] for step in own if step.ops[-1].name in trace.flow)
+    if line := next(filter(None, map(trace.line, made)), None):
+        return line
+    return (divergence.rig.port.code.source(call.layer) or call.line) if call else None
+
+
+def _meets_unpaired_weight(rig: Rig, parting: Parting) -> bool:
     """Whether the models part merely because a weight there has no partner."""
     taken, links = rig.setup.pairing.taken, rig.setup.pairing.links
-    lone_originals = [w for w in rig.old.weights if w.required and w.name not in taken]
-    first_ops = divergence.tf1.telling(1)
-    if any(use in first_ops for weight in lone_originals for use in weight.uses):
-        return True
+    lone_originals = {
+        p for w in rig.old.weights if w.required and w.name not in taken for p in w.parts
+    }
     owners = (rig.port.layer_of(i) for i in range(len(rig.port.weights)) if i not in links)
-    lone_layers = {layer.name for layer in owners if layer is not None}
-    if not finding.cause.startswith(UNKNOWN):
-        return finding.layer in lone_layers
+    lone_layers = {id(layer) for layer in owners if layer is not None}
+    first = computing(parting.old)[:1]
+    if any(lone_originals.intersection(x.names) for step in first for x in stored_in(step.ops)):
+        return True
+    if parting.call and id(parting.call.layer) in lone_layers:
+        return True
+    if parting.cause:
+        return False
     if not lone_layers:
         return bool(lone_originals)
-    blamed = {finding.layer, *(call.layer.name for call in divergence.suspects[:1])}
-    return not blamed.isdisjoint(lone_layers)
+    return any(step.call and id(step.call.layer) in lone_layers for step in parting.port)

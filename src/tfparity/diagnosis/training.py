@@ -8,7 +8,8 @@ from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
 from tfparity.checking.verdict import Coverage, Stage
 from tfparity.diagnosis import rules
-from tfparity.diagnosis.divergence import Divergence, locate
+from tfparity.diagnosis.divergence import Divergence
+from tfparity.diagnosis.forward import as_finding
 from tfparity.diagnosis.rules import gradients, loss, penalty, reduction, state, update
 
 RULES: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
@@ -84,21 +85,9 @@ def _explain_values(evidence: Evidence, step: Step) -> Finding:
     stepper = evidence.stepper
     if stage == "forward" or (not stepper.outputs and not step.tf1.focus):
         stepper.restore(evidence.optimizers.fresh)
-        divergence = locate(evidence.rig, stepper.trace, step.batch, step.state, training=True)
-        if stage == "forward" or _is_in_network(divergence):
-            finding, _ = rules.explain_forward(divergence)
+        divergence = Divergence(evidence.rig, stepper.trace, step.batch, step.state, training=True)
+        if stage == "forward" or divergence.is_in_network:
+            finding = as_finding(divergence, divergence.parting(by_loss=stage == "loss"))
             finding.cause = f"in training, {finding.cause}"
             return _with_error(finding, stage, step)
     return _explain("loss", evidence, step)
-
-
-def _is_in_network(divergence: Divergence) -> bool:
-    """Whether the sides part in a layer, and not in the loss that follows the layers."""
-    trace = divergence.trace
-    if divergence.matching.complete:
-        return False
-    network = trace.flow.upstream(trace.outputs)
-    return any(
-        node.name in network and trace.maker(node) and node.op not in ("Softmax", "Sigmoid")
-        for node in divergence.port.ops
-    )

@@ -194,6 +194,15 @@ class Trace:
     def variables(self) -> list[Any]:
         return list(self._function.variables)
 
+    @property
+    def handles(self) -> dict[str, Any]:
+        """Those of the variables and tables that it reads, by the name of their node."""
+        captures = self._graph.captures
+        return {inner.op.name: value for value, inner in captures if value.dtype == tf.resource}
+
+    def shape(self, tensor: str) -> Any:
+        return self._graph.get_tensor_by_name(tensor).shape
+
     def maker(self, node: Node) -> Call | None:
         """The innermost layer call in which the op was made."""
         return self._made.get(node.outermost.name, (None, None))[0]

@@ -8,11 +8,8 @@ import numpy as np
 
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
-from tfparity.diagnosis.divergence import Divergence
 from tfparity.graph.flow import Array, Flow, Node, node_name
-from tfparity.measure import gap, norm, peak
-from tfparity.ports.port import is_library_object
-from tfparity.ports.tracing import Call
+from tfparity.measure import norm
 
 UNKNOWN = "cause unknown"
 
@@ -23,44 +20,6 @@ def at_loss(evidence: Evidence, cause: str, fix: str, difference: str | None = N
 
 def at_update(evidence: Evidence, cause: str, fix: str, difference: str | None = None) -> Finding:
     return Finding("update", None, cause, fix, difference, evidence.group.trained.write.name)
-
-
-def at_call(
-    divergence: Divergence,
-    call: Call | None,
-    cause: str,
-    fix: str,
-    difference: str | None = None,
-    tf1_op: str | None = None,
-) -> Finding:
-    """A forward finding. In `cause` and `fix`, LAYER stands for the name of the layer."""
-    name = f"`{call.layer.name}`" if call else "the port"
-    nearest = [*(node.name for node in divergence.tf1.telling(1)), *divergence.tf1.before]
-    tf1_op = tf1_op or next(iter(nearest), None)
-    return Finding(
-        "forward",
-        call.layer.name if call else None,
-        cause.replace("LAYER", name),
-        fix.replace("LAYER", name),
-        difference,
-        tf1_op and node_name(tf1_op),
-        _line(divergence, call),
-    )
-
-
-def _line(divergence: Divergence, call: Call | None) -> str | None:
-    """In the user's own layer, the line of the op. Otherwise the line that made the layer."""
-    trace = divergence.trace
-    if call is None or not is_library_object(call.layer):
-        for node in divergence.port.telling(1):
-            if trace.maker(node) is call and trace.line(node):
-                return trace.line(node)
-    return (divergence.rig.port.code.source(call.layer) or call.line) if call else None
-
-
-def close(a: Array, b: Array) -> bool:
-    """Whether two arrays hold the same numbers in the same order, whatever their shapes."""
-    return a.size == b.size and gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
 
 
 def factor_between(y: Array, x: Array, misfit: float = 0.01) -> float | None:
