@@ -60,7 +60,7 @@ class Compilation:
     labels: Sequence[Input] = ()
     losses: Sequence[Recipe | OwnLoss | None] = ()
     loss_weights: Sequence[float] = ()
-    metrics: Sequence[Sequence[Recipe]] = ()
+    metrics: Sequence[Sequence[Recipe | str]] = ()
     objectives: Sequence[str] = ()
 
 
@@ -90,7 +90,10 @@ class Compiler:
         if any(weight != 1 for weight in plan.loss_weights):
             settings["loss_weights"] = self._for_outputs(list(plan.loss_weights))
         if any(plan.metrics):
-            metrics = [[self._made(metric) for metric in own] for own in plan.metrics]
+            metrics = [
+                [each if isinstance(each, str) else self._made(each) for each in own]
+                for own in plan.metrics
+            ]
             settings["metrics"] = self._for_outputs(metrics)
         return [*lines, Line((), call("model.compile", **settings), comments=tuple(comments))]
 

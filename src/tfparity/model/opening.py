@@ -11,6 +11,7 @@ from tfparity.graph.safety import recorded_shape
 from tfparity.graph.simplify.graph import MODES, Simplified
 from tfparity.graph.simplify.stored import Array
 from tfparity.graph.simplify.values import Mode
+from tfparity.model.declared.proposals import edges
 
 
 def simplify(
@@ -30,7 +31,7 @@ def simplify(
         guessed, _ = complete_feeds(runner, list(fetches), given, training=training)
         bound[mode] = {**guessed, **given}
     specs = {name: tf.TensorSpec(_shape(runner, name), runner.dtype(name)) for name in inputs}
-    return Simplified(runner.graph_def, values or runner.model.values, specs, bound)
+    return Simplified(runner.graph_def, values or runner.model.values, specs, bound, edges(runner))
 
 
 def _shape(runner: GraphRunner, tensor: str) -> Any:

@@ -1,6 +1,6 @@
 """A raw graph, simplified."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Simplified:
     `values` are the variables' arrays. The tensors in `inputs` are fed, with the given type and
     shape or else the graph's own; a plain placeholder needs no entry. `feeds` binds tensors in each
     mode. One that is bound in one mode only is, in the other, what the graph makes it.
+    Each of the `edges` stays an "Identity", so that no rule joins the ops on its two sides.
     """
 
     def __init__(
@@ -41,10 +42,11 @@ class Simplified:
         values: Mapping[str, Array],
         inputs: Mapping[str, tf.TensorSpec | None] | None = None,
         feeds: Mapping[Mode, Mapping[str, Any]] | None = None,
+        edges: Container[str] = (),
     ) -> None:
         self.builder = Builder(RULES)
         self.make = self.builder.make
-        self._inputs, self._feeds = inputs or {}, feeds or {}
+        self._inputs, self._feeds, self._edges = inputs or {}, feeds or {}, edges
         self._reader = Reader(self.builder, graph_def, values, self._bound)
         self._replacements: list[tuple[Mapping[Value, Value], dict[Value, Value]]] = []
         for name, spec in self._inputs.items():
@@ -64,6 +66,9 @@ class Simplified:
     def _bound(self, name: str, own: Value) -> Value:
         if name in self._inputs:
             return Input(name, own.dtype, own.shape)
+        if name in self._edges:
+            self.builder.name = name.partition(":")[0]
+            return self.make("Identity", [own])
         given = [self._feeds.get(mode, {}).get(name) for mode in MODES]
         if given[0] is None and given[1] is None:
             return own

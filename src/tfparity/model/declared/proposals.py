@@ -1,10 +1,13 @@
 """Place each layer of a Keras 2 model on the values of its simplified graph."""
 
 import re
+from contextlib import suppress
 from copy import replace
 from typing import Any
 
+from tfparity.graph.flow import RESHAPES
 from tfparity.graph.original import LayerCall, Original
+from tfparity.graph.runner import GraphRunner
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.stored import Stored
 from tfparity.graph.simplify.values import Op, Value
@@ -12,12 +15,27 @@ from tfparity.model.blocks import Layer
 from tfparity.model.declared.settings import Untranslatable, translated
 
 RECURRENT = re.compile(r"(Simple)?RNN|LSTM|GRU|Bidirectional|ConvLSTM\dD")
+FLEETING = RESHAPES | {"Identity", "Transpose"}
 # Their idioms know more than a config does: the mode that they ran in, or what `adapt` found.
 LEFT_TO_IDIOMS = ("BatchNormalization", "Normalization")
 
 
+def edges(runner: GraphRunner) -> set[str]:
+    """The results of layers that simplifying would drop, or merge with the next layer's ops."""
+    flow, calls = runner.flow, runner.model.calls
+    known = (call for call in calls if call.kind not in LEFT_TO_IDIOMS and _translates(call))
+    results = (tensor for call in known for tensor in call.outputs if tensor and tensor in flow)
+    return {tensor for tensor in results if flow[tensor].op in FLEETING}
+
+
+def _translates(call: LayerCall) -> bool:
+    with suppress(Untranslatable):
+        return bool(translated(call.kind, call.config))
+    return False
+
+
 def proposals(model: Original, graph: Simplified) -> dict[Value, Layer]:
-    """By the first of each layer's results. A layer that has no ops is not among them."""
+    """By the first of each layer's results."""
     found: dict[Value, Layer] = {}
     for call in (call for call in model.calls if call.kind not in LEFT_TO_IDIOMS):
         try:

@@ -87,7 +87,7 @@ def _trace(
         if step:
             original.collections |= {"train_op": [step.op.name], "losses": [step.loss.name]}
             original.compiled = step.compiled
-        _finish(original, graph, pairs + ((step and step.state) or []))
+        _finish(original, graph, pairs, (step and step.state) or [])
         live = {node.name for node in original.graph_def.node}
         original.calls = list(layer_calls(model.layers, live))
         original.notes += version_notes(model, version, trains=step is not None)
@@ -175,7 +175,7 @@ def _with_state_updates(model: Any, outputs: dict[str, Any], updates: list[Any])
         return {key: tf.identity(x, key) if moves else x for key, x in outputs.items()}
 
 
-def _finish(original: Original, graph: Any, pairs: Pairs) -> None:
+def _finish(original: Original, graph: Any, weights: Pairs, state: Pairs) -> None:
     """Keep what the outputs and the train op need, and give each variable a value."""
     graph_def = original.graph_def
     ends = [*original.signature_inputs.values(), *original.signature_outputs.values()]
@@ -185,9 +185,9 @@ def _finish(original: Original, graph: Any, pairs: Pairs) -> None:
         inline_calls(graph_def)
     graph_def = part_of(graph_def, with_fillers(graph_def, needed_for(graph_def, ends)))
     names = [node.name for node in graph_def.node if node.op in VARIABLES]
-    saved = {v.op.name: array.astype(v.dtype.as_numpy_dtype) for v, array in pairs}
-    weights = {variable.op.name for variable in graph.get_collection("trainable_variables")}
-    starts = _starts(graph, [name for name in names if name not in weights & saved.keys()])
+    saved = {v.op.name: array.astype(v.dtype.as_numpy_dtype) for v, array in weights + state}
+    own = {variable.op.name for variable, _ in weights}
+    starts = _starts(graph, [name for name in names if name not in own])
     original.values = {name: saved[name] if name in saved else starts[name] for name in names}
     for name, start in starts.items():
         _add_initializer(graph_def, name, start)

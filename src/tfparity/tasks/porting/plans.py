@@ -89,7 +89,10 @@ def as_declared(start: Compilation, graph: Simplified, compiled: Compiled) -> Co
         labels=[label for label in labels if isinstance(label, Input)],
         losses=[loss and qualified(loss, "losses") for loss in compiled.losses],
         loss_weights=compiled.loss_weights,
-        metrics=[[qualified(each, "metrics") for each in own] for own in compiled.metrics],
+        metrics=[
+            [each if isinstance(each, str) else qualified(each, "metrics") for each in own]
+            for own in compiled.metrics
+        ],
     )
 
 
