@@ -16,14 +16,12 @@ from tfparity.model.declared.settings import Untranslatable, translated
 
 RECURRENT = re.compile(r"(Simple)?RNN|LSTM|GRU|Bidirectional|ConvLSTM\dD")
 FLEETING = RESHAPES | {"Identity", "Transpose"}
-# Their idioms know more than a config does: the mode that they ran in, or what `adapt` found.
-LEFT_TO_IDIOMS = ("BatchNormalization", "Normalization")
 
 
 def edges(runner: GraphRunner) -> set[str]:
     """The results of layers that simplifying would drop, or merge with the next layer's ops."""
     flow, calls = runner.flow, runner.model.calls
-    known = (call for call in calls if call.kind not in LEFT_TO_IDIOMS and _translates(call))
+    known = (call for call in calls if _translates(call))
     results = (tensor for call in known for tensor in call.outputs if tensor and tensor in flow)
     return {tensor for tensor in results if flow[tensor].op in FLEETING}
 
@@ -37,7 +35,7 @@ def _translates(call: LayerCall) -> bool:
 def proposals(model: Original, graph: Simplified) -> dict[Value, Layer]:
     """By the first of each layer's results."""
     found: dict[Value, Layer] = {}
-    for call in (call for call in model.calls if call.kind not in LEFT_TO_IDIOMS):
+    for call in model.calls:
         try:
             layer = _placed(call, graph)
         except Untranslatable:

@@ -19,7 +19,7 @@ SCALINGS = {(1, "fan_avg"): "glorot", (2, "fan_in"): "he", (1, "fan_in"): "lecun
 
 
 class Untranslatable(Exception):
-    """Keras 3 has no such layer. Its ops are left to the idioms."""
+    """The layer's ops are left to the idioms."""
 
 
 def translated(kind: str, config: Mapping[str, Any]) -> Layer:
@@ -28,6 +28,8 @@ def translated(kind: str, config: Mapping[str, Any]) -> Layer:
     maker = getattr(keras.layers, name, None)
     if not isinstance(maker, type) or config.get("time_major") or config.get("at_corners"):
         raise Untranslatable
+    if kind == "Normalization" or (kind == "BatchNormalization" and "unbiased" not in config):
+        raise Untranslatable  # their idioms see what `adapt` found, and which kernel ran
     known = {*inspect.signature(maker).parameters, "activity_regularizer"}.difference(DROPPED)
     settings = {}
     for old, value in config.items():
@@ -40,7 +42,22 @@ def translated(kind: str, config: Mapping[str, Any]) -> Layer:
         )
     if kind == "Bidirectional" and config["merge_mode"] is None:
         settings["merge_mode"] = None
+    if kind == "BatchNormalization":
+        return _batch_norm(config, settings)
     return Layer(name, settings)
+
+
+def _batch_norm(config: Mapping[str, Any], settings: dict[str, Any]) -> Layer:
+    """Standalone Keras's. Even when frozen, it trained on the batch's statistics."""
+    settings["axis"] = -1 if config["is_last"] else settings["axis"]
+    writes = frozenset(config["writes"])
+    if not config["unbiased"] and writes:
+        return Layer("BatchNormalization", settings, writes=writes)
+    if not config["trainable"]:
+        return Layer("compat.BatchNormalization", settings | {"fused": False, "trainable": False})
+    if not writes:  # the file has no training
+        return Layer("BatchNormalization", settings)
+    return Layer("compat.BatchNormalization", settings | {"fused": True}, writes=writes)
 
 
 def _setting(key: str, value: Any) -> Any:

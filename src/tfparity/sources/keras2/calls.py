@@ -8,7 +8,11 @@ import tf_keras
 
 from tfparity._internals.keras2 import mask_of
 from tfparity.graph.original import LayerCall
-from tfparity.sources.keras2.versions import CornerUpSampling, RepeatingBidirectional
+from tfparity.sources.keras2.versions import (
+    CornerUpSampling,
+    RepeatingBidirectional,
+    StandaloneBatchNorm,
+)
 from tfparity.sources.keras2.weights import stock_name
 
 LIBRARIES = ("tf_keras.", "tensorflow.", "tfparity.sources.keras2.versions")
@@ -54,7 +58,7 @@ def _call(layer: Any, node: Any, live: Container[str]) -> LayerCall:
         arguments["constants"] = True
     return LayerCall(
         stock_name(layer),
-        _config(layer),
+        _config(layer, live),
         [tensor.name for tensor in inputs if tf.is_tensor(tensor)],
         list(map(name, tf.nest.flatten(node.outputs))),
         dict(_weights(layer)),
@@ -68,9 +72,14 @@ def _named(value: Any) -> Any:
     return [x.name for x in tensors] if tensors and all(map(tf.is_tensor, tensors)) else value
 
 
-def _config(layer: Any) -> dict[str, Any]:
+def _config(layer: Any, live: Container[str]) -> dict[str, Any]:
     """With what the class of its version did, where no setting of Keras 2 says so."""
     config = dict(layer.get_config())
+    if isinstance(layer, StandaloneBatchNorm):
+        readers = [*layer.moving_mean.handle.consumers(), *layer.moving_variance.handle.consumers()]
+        writes = [op.name for op in readers if op.type == "AssignSubVariableOp" and op.name in live]
+        is_last = layer.axis == [layer.input_spec.ndim - 1]
+        config |= {"unbiased": layer.unbiased, "writes": writes, "is_last": is_last}
     if isinstance(layer, CornerUpSampling) and layer.interpolation == "bilinear":
         config["at_corners"] = True
     if summed := getattr(layer.activity_regularizer, "inner", None):

@@ -105,7 +105,8 @@ def minimize(optimizer: Optimizer, loss: Any, weights: Sequence[Any]) -> tuple[A
             counts = [] if built.weights[0] is built.iterations else [built.iterations]
             return tf.group(updates), [*counts, *built.weights[: len(built.weights) - spares]]
         if hasattr(built, "get_slot"):
-            return built.apply_gradients(pairs), list(built.weights)
+            op = built.apply_gradients(pairs, experimental_aggregate_gradients=False)
+            return op, list(built.weights)
         # These rely on a function's own order of reads and writes.
         built.build([weight for _, weight in pairs])
         apply = partial(built.apply_gradients, pairs, skip_gradients_aggregation=True)
