@@ -39,8 +39,7 @@ def outcomes(case, count, seed):
     for model, words in mutants:
         try:
             with undiagnosed(), compared(model, case.build, options) as (result, _, _):
-                status = result.status if result.checked.keys() == report.checked.keys() else 2
-                status = result.status or status
+                status = result.status
         except InputError:
             status = 2
         if status:
