@@ -109,11 +109,14 @@ class _Auditor:
             return False
         if Result.REFUSED in results or search.refused:
             return True
-        # No knob reaches it. That is no surprise for a size that is fixed, or a square below zero.
-        fixed = test.reading.movers == {"sizes"} and not search.closing
-        worded = {test.side.specs[i].kind for i in steering.places(test)} == {"text"} and test.whole
-        self.unreached += not fixed and not test.mirrored and (worded or test.limit == 0)
-        return fixed or worded or test.limit == 0
+        if test.reading.movers == {"sizes"}:
+            return not search.closing  # the size is fixed
+        # No knob reaches it. That is no surprise for a guard against what is negative, empty or
+        # missing, or for an id that no word has. The verdict counts those.
+        guard = abs(test.limit) <= test.whole
+        worded = test.whole and {test.side.specs[i].kind for i in steering.places(test)} == {"text"}
+        self.unreached += (guard or worded) and not test.mirrored
+        return guard or worded
 
     def _is_waived(self, duty: Duty) -> bool:
         return duty.test.node.name in self.bench.rig.options.accept
@@ -172,12 +175,12 @@ class _Auditor:
             gaps.append(Gap(self.bench.stage, name, f"no trial had {duty}", needs))
 
     def _note_coverage(self) -> None:
-        ledger, text = self.ledger, f"; {self.trials} aimed at {len(self.ledger.tests)} tests"
+        ledger, notes = self.ledger, []
+        if ledger.tests:
+            notes.append(f"{self.trials} more for {len(ledger.tests)} thresholds")
         if ledger.guards:
-            text += (
-                f", but not at {ledger.guards} with limits under {SMALLEST:g} or over {LARGEST:g}"
-            )
+            notes.append(f"not {ledger.guards} under {SMALLEST:g} or over {LARGEST:g}")
         if self.unreached:
-            text += f"; no trial could cross {self.unreached} at zero or on ids of words"
-        if self.bench.stage in self.verdict.checked:
-            self.verdict.checked[self.bench.stage] += text
+            notes.append(f"not {self.unreached} that guard against the negative, empty or missing")
+        if notes and self.bench.stage in self.verdict.checked:
+            self.verdict.checked[self.bench.stage] += f"; {', '.join(notes)}"

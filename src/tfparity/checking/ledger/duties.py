@@ -61,12 +61,12 @@ class Test:
     def __str__(self) -> str:
         flow, reading = self.side.flow, self.reading
         whose = "TF1's" if self.side.is_old else "the port's"
-        text = f"{whose} {reading.word} {self.node.name} ({self.node.op}"
+        text = f"{whose} {reading.word} {self.node.name}"
         after = (
             n for n in flow.nearby(self.node, flow.children, 6)[1:] if n.name in self.side.live
         )
         reader = next((node.op for node in after if node.op not in COPIES | RESHAPES), None)
-        return f"{text}, before {reader})" if reader and reading.movers == {"sizes"} else f"{text})"
+        return f"{text}, before {reader}" if reader and reading.movers == {"sizes"} else text
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,19 @@ def input_knobs(test: Test, base: Trial, place: int) -> Iterator[Knob]:
         yield cell_knob(test, base, place, slice(None), every=1)
 
 
+def padding_knobs(test: Test, base: Trial, place: int) -> Iterator[Knob]:
+    """Zeros from some step on, from which a model may take the length of a sequence."""
+    array, kind = arrays_of(base.batch)[place], test.side.specs[place].kind
+
+    def padded(steps: float) -> Trial:
+        shorter = array.copy()
+        shorter[:, int(steps) :] = 0
+        return with_array(base, place, shorter)
+
+    if array.ndim > 1 and test.whole and kind in ("values", "ids", "mask"):
+        yield Knob(("padding", place), padded, [(array.shape[1], 1, 0)], whole=True)
+
+
 def weight_knobs(test: Test, base: Trial) -> Iterator[Knob]:
     side = test.side
     nodes = side.flow.walk(test.reading.tensors, side.flow.parents, side.weights)

@@ -83,6 +83,8 @@ class Steering:
         if "weights" in movers:
             yield from knobs.weight_knobs(test, self.base)
         else:
+            for place in self.places(test):
+                yield from knobs.padding_knobs(test, self.base, place)
             for place, columns in self._cells(test, key):
                 yield knobs.cell_knob(test, self.base, place, columns)
         for place in self.places(test):

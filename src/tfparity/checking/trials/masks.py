@@ -130,7 +130,10 @@ def _explain_counts(rig: Rig, noise: Noise, tf1: int, port: int) -> Finding:
                 "rnn-input-dropout",
                 source=rig.port.code.source(layer),
             )
-    cause, fix = f"{cause}: a mask is shared along other axes", "give it TF1's `noise_shape`"
+    cause, fix = (
+        f"{cause}: it stands at another place, or a mask is shared along other axes",
+        "put it where TF1 has it, with TF1's `noise_shape`",
+    )
     dropouts = [layer for layer in layers if "Dropout" in type(layer).__name__]
     drawn, flow = rig.old.runner.noise.counts(), rig.old.runner.flow
     in_tf1 = [drawn[site.name] for site in flow.in_order(name for name in drawn if name in flow)]
