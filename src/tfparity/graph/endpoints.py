@@ -54,7 +54,7 @@ def sets_dropout(flow: Flow, placeholder: Node) -> bool:
     def onward(node: Node) -> list[Node]:
         return flow.children(node) if node is placeholder or node.op in ARITHMETIC else []
 
-    for node in flow.nearby(placeholder, onward, 24):
+    for node in flow.nearby(placeholder, onward, 24 * max(len(flow.children(placeholder)), 1)):
         if node.op in THRESHOLDS:
             back = flow.walk(node.inputs, lambda n: flow.parents(n) if n.op in ARITHMETIC else [])
             operands = list(islice(back, 24))

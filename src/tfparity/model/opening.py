@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfparity.graph.inputs import fed_shape
 from tfparity.graph.modes import complete_feeds
 from tfparity.graph.runner import GraphRunner
-from tfparity.graph.safety import recorded_shape
 from tfparity.graph.simplify.graph import MODES, Simplified
 from tfparity.graph.simplify.stored import Array
 from tfparity.graph.simplify.values import Mode
@@ -30,13 +30,5 @@ def simplify(
         given, training = (feeds or {}).get(mode, {}), mode == "training"
         guessed, _ = complete_feeds(runner, list(fetches), given, training=training)
         bound[mode] = {**guessed, **given}
-    specs = {name: tf.TensorSpec(_shape(runner, name), runner.dtype(name)) for name in inputs}
+    specs = {name: tf.TensorSpec(fed_shape(runner, name), runner.dtype(name)) for name in inputs}
     return Simplified(runner.graph_def, values or runner.model.values, specs, bound, edges(runner))
-
-
-def _shape(runner: GraphRunner, tensor: str) -> Any:
-    """Before 1.2, a placeholder with an unknown size kept its shape only as a note."""
-    if (shape := runner.shape(tensor)) is not None:
-        return shape
-    nodes = (node for node in runner.model.graph_def.node if f"{node.name}:0" == tensor)
-    return next((recorded_shape(node, 0) for node in nodes), None)

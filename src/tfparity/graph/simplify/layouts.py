@@ -36,6 +36,10 @@ def simplify_layout(builder: Builder, op: Op) -> Value | None:
                     if slices(inner, *first) == (slice(-1, None),):
                         return builder.make("StridedSlice", [whole, *bounds], attrs)
             return x if all(each in (..., slice(None)) for each in index) else None
+        case Op("Slice", [x, Literal(starts), Literal(sizes)]) if x.shape and not any(starts):
+            return (
+                x if all(n in (-1, own) for n, own in zip(sizes, x.shape, strict=False)) else None
+            )
         case Op("GatherV2", [x, ids, Literal(0)]) if counts_rows(ids, x):
             return x
     return None

@@ -38,7 +38,7 @@ def _is_image(x: Value) -> bool:
 
 
 def _margins(kind: str, key: str, x: Value, amounts: tuple[tuple[int, int], ...]) -> Layer | None:
-    if not _is_image(x) or amounts[0] != (0, 0):
+    if not _is_image(x) or amounts[0] != (0, 0) or set(amounts) == {(0, 0)}:
         return None
     name = f"{kind}{len(amounts) - 2}D"
     if amounts[-1] == (0, 0):

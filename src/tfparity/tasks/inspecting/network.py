@@ -12,6 +12,7 @@ from tfparity.graph.runner import GraphRunner
 from tfparity.graph.simplify.values import Input, Op, Size, Value, ops_of, walk
 from tfparity.graph.training import Training
 from tfparity.model.blocks import Block
+from tfparity.model.declared.proposals import proposals
 from tfparity.model.lifting import lift
 from tfparity.model.opening import simplify
 from tfparity.model.training.lifting import describe, lift_training, stock_term
@@ -35,14 +36,15 @@ def lift_all(runner: GraphRunner, ends: Endpoints, trainings: list[Training]) ->
     fetches = [*ends.chosen, *losses]
     data = list(dict.fromkeys([*ends.inputs, *placeholders(runner, fetches)[0]]))
     graph, trains = simplify(runner, data, fetches), runner.model.trains or bool(losses)
-    network = lift(graph, ends.inputs, ends.chosen, trains=trains)
+    proposed = proposals(runner.model, graph)
+    network = lift(graph, ends.inputs, ends.chosen, trains=trains, proposed=proposed)
     describer = Describer(graph)
     blocks = [describer.describe(block, block.name) for block in network.blocks]
     forward = runner.flow.needed(ends.chosen, {runner.flow[t].name for t in ends.inputs})
     folded = sorted((forward - describer.placed) & graph.visited)
     dead = sorted(forward - describer.placed - graph.visited)
 
-    whole = lift(graph, data, fetches, trains=trains) if losses else network
+    whole = lift(graph, data, fetches, trains=trains, proposed=proposed) if losses else network
     regime = lift_training(runner, graph, trainings)
     for block in _only_in_training(whole.blocks, regime, set(describer.names)):
         taken = {each.name for each in blocks}
