@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tfparity.graph.flow import COPIES, VARIABLES, Flow, Node, ops
 from tfparity.graph.runner import GraphRunner
@@ -28,7 +28,7 @@ def followers(runner: GraphRunner, kernels: list[Weight]) -> set[str]:
     return found if len(found) < len(kernels) else set()
 
 
-def sources_of(flow: Flow, marks: dict[str, Iterable[str]]) -> dict[str, int]:
+def sources_of(flow: Flow, marks: Mapping[str, Iterable[str]]) -> dict[str, int]:
     """For each node, a set of bits: one for each group of `marks` that has a node behind it."""
     found: dict[str, int] = defaultdict(int)
     for bit, names in enumerate(marks.values()):

@@ -55,7 +55,7 @@ def _computed(op: Op, *arrays: Array) -> Any:
         case "Cast", [x]:
             return x.astype(op.attrs["DstT"])
         case "Range", [start, limit, step] if (limit - start) / step <= LARGEST:
-            return np.arange(start, limit, step, dtype=start.dtype)
+            return np.arange(start.item(), limit.item(), step.item(), dtype=start.dtype)
         case "Fill", [shape, x] if np.prod(shape, dtype=float) <= LARGEST:
             return np.full(shape, x)
         case "ZerosLike" | "OnesLike", [x]:
@@ -130,8 +130,10 @@ def _rearranged(builder: Builder, op: Op) -> Any:
             return x[where]
         case "Slice", [[start], [size]]:
             return x[start : None if size < 0 else start + size]
-        case "GatherV2", [tuple(places), [axis]] if not attrs["batch_dims"]:
-            return x.take(np.reshape(places, op.inputs[1].shape or ()).astype(int), axis)
+        case "GatherV2", [_, [axis]] if (
+            not attrs["batch_dims"] and type(ids := op.inputs[1]) is Literal
+        ):
+            return x.take(array_of(ids), axis)
         case "ExpandDims", [[axis]]:
             return np.expand_dims(x, axis)
         case "Reshape", [tuple(shape)]:

@@ -73,7 +73,7 @@ class Simplified:
         if given[0] is None and given[1] is None:
             return own
         if isinstance(own, Input) and own.shape is None:  # a rate's placeholder often has no shape
-            own = Input(name, own.dtype, np.shape(given[given[0] is None]))
+            own = Input(name, own.dtype, np.asarray(given[given[0] is None]).shape)
         dtype = tf.as_dtype(own.dtype).as_numpy_dtype
         both = [
             own if x is None else constant(name, np.asarray(x, dtype), own.dtype) for x in given

@@ -23,10 +23,10 @@ def read_loop(
     builder.name = name
     number = Input("step", "int32", ())
     known: dict[Value, Value] = {}
-    for state, first, following in zip(states, initial, results[1:], strict=True):
-        if following is state:
+    for state, first, after in zip(states, initial, results[1:], strict=True):
+        if after is state:
             known[state] = first
-        elif _adds_one(state, following) and isinstance(first, Literal):
+        elif _adds_one(state, after) and isinstance(first, Literal):
             count = builder.make("Cast", [number], {"DstT": state.dtype})
             known[state] = builder.make("Add", [count, first])
     outer = [*outer, *initial]
@@ -129,8 +129,8 @@ def _scan(
         {"states": len(states), "sequences": len(sequences), "axis": 0},
     )
     last: dict[Value, Value] = {state: builder.item(scan, i) for i, state in enumerate(states)}
-    for i, (state, (_, size)) in enumerate(outputs.items(), len(states)):
-        rows = _as_listed(builder, builder.item(scan, i), steps, size)
+    for i, (state, (_, length)) in enumerate(outputs.items(), len(states)):
+        rows = _as_listed(builder, builder.item(scan, i), steps, length)
         last[state] = builder.make("TensorListFromTensor", [rows, literal(-1)])
     return last
 

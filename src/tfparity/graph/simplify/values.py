@@ -35,7 +35,7 @@ class Literal:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.value)
+        return tuple(np.shape(self.value))
 
 
 @dataclass(frozen=True)

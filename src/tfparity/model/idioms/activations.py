@@ -144,7 +144,7 @@ def leaky(op: Op, context: Context) -> Layer | None:
 
 def _slopes(op: Op) -> list[tuple[Value, list[Value], float]]:
     """Each reading of an op as x above zero, and as x times some factors and a number below."""
-    found = []
+    found: list[tuple[Value, list[Value], float]] = []
     for x, other in either_way(op, "Maximum"):
         parts, factor = factors(other, x)
         found += [(x, [], factor)] if parts == [x] else []

@@ -56,7 +56,7 @@ def attention(op: Op, context: Context) -> Layer | None:
     weights |= {"output_dense.bias": output.weights["bias"]} if output.settings["use_bias"] else {}
     if not near(factor, width**-0.5) or len(weights) not in (4, 8) or sizes[2] != sizes[0]:
         return None
-    settings = {"num_heads": count, "key_dim": width, "use_bias": len(weights) == 8}
+    settings: dict[str, Any] = {"num_heads": count, "key_dim": width, "use_bias": len(weights) == 8}
     settings |= {} if value_width == width else {"value_dim": value_width}
     settings |= {} if units == (inputs[0].shape or (None,))[-1] else {"output_shape": units}
     settings |= {"dropout": drop.rate} if drop else {}

@@ -63,7 +63,9 @@ def _column(ids: Value, count: int | None) -> Column | None:
             if None in keys or any(len(key[1]) > 1 for key in keys if key):
                 return None
             named = [_as_given(feature) for feature in given[3 * sparse :]]
-            settings = {"keys": [*(key[0] for key in keys if key), *[None] * len(named)]}
+            settings: dict[str, Any] = {
+                "keys": [*(key[0] for key in keys if key), *[None] * len(named)]
+            }
             settings |= {"num_buckets": cross.attrs["num_buckets"]}
             if cross.attrs["hash_key"] != USUAL_HASH_KEY:
                 settings["hash_key"] = cross.attrs["hash_key"]

@@ -131,11 +131,11 @@ def layer_norm(op: Op, context: Context) -> Layer | None:
 
 def group_norm(op: Op, context: Context) -> Layer | None:
     """The channels are cut into groups, normalized and joined again, with gamma before or after."""
-    shifted = biased(op, context)
-    inner, gamma, beta = op, None, shifted and op.inputs[1]
-    match shifted and shifted[0]:
-        case Op("Mul", [inner, gamma]):
-            pass
+    inner: Value = op
+    gamma = beta = None
+    match biased(op, context):
+        case Op("Mul", both), _:
+            inner, gamma, beta = both[0], both[1], op.inputs[1]
     match inner:
         case Op("Reshape", [grouped, _]) if found := standardized(grouped):
             x, shape = peeled(found.x, ["Reshape"]), found.x.shape or ()

@@ -75,8 +75,10 @@ def _centred(op: Value) -> Standardized | None:
             above, more = factors(quotient.inputs[0])
             rest = [*(part for part in parts if part is not quotient), *above]
             match sorted(rest, key=lambda part: array(part) is not None):
-                case [Op("Sub", [x, mean]), *gamma] if len(gamma) < 2 and times * more == 1:
-                    return Standardized(x, mean, *root, *gamma) if all(map(array, gamma)) else None
+                case [Op("Sub", [x, mean]), *arrays] if len(arrays) < 2 and times * more == 1:
+                    return (
+                        Standardized(x, mean, *root, *arrays) if all(map(array, arrays)) else None
+                    )
     for part in parts if times == 1 else ():
         match part, _scale([other for other in parts if other is not part]):
             case Op("Sub", [x, mean]), (variance, epsilon, gamma):

@@ -87,7 +87,7 @@ def scaled(value: Value) -> tuple[Value, float]:
 
 def factors(value: Value, whole: Value | None = None) -> tuple[list[Value], float]:
     """The factors of a product, and the number among them. `whole` is not taken apart."""
-    found, total, stack = [], 1.0, [value]
+    found, total, stack = list[Value](), 1.0, [value]
     while stack and len(found) < 8:  # no idiom has more, and products can nest without end
         match each := stack.pop():
             case _ if each is whole:

@@ -56,6 +56,8 @@ class _Loop:
         self._lengths = self._flag.inputs[1] if isinstance(self._flag, Op) else None
         self._sequences: dict[Value, Value] = {}
         self._scans: dict[Value, Value] = {}
+        self._reversal: Op | None = None  # of the input, if each row is read backwards
+        self._whole = True  # whether the loop takes a step for each place of its sequences
         self._mask = self._read_sequences()
 
     def _chosen(self, value: Value) -> tuple[Value, Value | None]:
@@ -80,25 +82,23 @@ class _Loop:
         builder.name = self._scan.name
         self._sequences = {x: swapped(self._given[x], context) for x in self._slices}
         first = self._sequences[self._slices[0]]
-        self._backwards = self._lengths is not None and all(
-            map(self._is_reversed, self._sequences.values())
-        )
+        backwards = all(map(self._is_reversed, self._sequences.values()))
+        self._reversal = first if backwards and isinstance(first, Op) else None
         whole = source_of(self._scan.inputs[0]) == source_of(Size(first, 1))
         if not whole and not self._stops_at_longest(source_of(Size(first, 1))):
             raise _Tangled
         self._whole = whole
         if self._lengths is None:
             return self._flag and self._as_matrix(self._sequences[self._flag])
-        if self._backwards:  # then the padding comes first, where it changes nothing
-            first = first.inputs[0] if isinstance(first, Op) else first
-            self._reversal = self._sequences[self._slices[0]]
+        if self._reversal:  # flipped whole, the padding comes first, where it changes nothing
+            first = self._reversal.inputs[0]
             for x, each in self._sequences.items():
                 assert isinstance(each, Op)
                 self._sequences[x] = flipped(each.inputs[0], context)
         builder.name = f"{self._scan.name.partition('/')[0]}/sequence_mask"
         places = make("Range", [literal(0), builder.size(first, 1), literal(1)])
         mask = make("Less", [places, make("ExpandDims", [self._lengths, literal(1)])])
-        return flipped(mask, context) if self._backwards else mask
+        return flipped(mask, context) if backwards else mask
 
     def _as_matrix(self, mask: Value) -> Value:
         match mask:
@@ -134,8 +134,7 @@ class _Loop:
                 equals[item] = self._last(self._states[index])
                 continue
             whole = self._output(self._body.results[index])
-            if self._backwards:
-                assert isinstance(self._reversal, Op)
+            if self._reversal:
                 again = [flipped(whole, context), self._reversal.inputs[1]]
                 whole = context.make("ReverseSequence", again, self._reversal.attrs)
             # A loop that stops early is padded to the full length.
@@ -144,8 +143,8 @@ class _Loop:
                 raise _Tangled
             equals |= dict.fromkeys(places, swapped(whole, context))
         origins = context.graph.builder.origins
-        for scan in filter(lambda scan: isinstance(scan, Op), self._scans.values()):
-            origins[scan] |= origins[self._scan]  # type: ignore[index]
+        for scan in (scan for scan in self._scans.values() if isinstance(scan, Op)):
+            origins[scan] |= origins[self._scan]
         return equals
 
     def _last(self, state: Value) -> Value:
