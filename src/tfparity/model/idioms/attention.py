@@ -1,5 +1,6 @@
 """Scaled dot-product attention with several heads, from its projections to its output's."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tfparity.model.context import Context
 from tfparity.model.idioms.activations import named
 from tfparity.model.idioms.dense import dense
 from tfparity.model.idioms.noise import dropped
-from tfparity.model.idioms.terms import either_way, near, peeled, scaled
+from tfparity.model.idioms.terms import either_way, factors, near, number, peeled, scaled
 
 HEADS_FIRST = (0, 2, 1, 3)
 SHUT = -1e4  # a score that is lowered by this much gets no attention
@@ -100,21 +101,28 @@ def _projection(heads: Value, context: Context) -> tuple[Value, dict[str, Stored
 
 def _unmasked(scores: Value) -> tuple[Value, dict[str, Any]]:
     """The scores before those of hidden places are lowered, and the argument that hides them."""
+    for inner, mask in _masks(scores):
+        if _is_causal(mask):
+            return inner, {"use_causal_mask": True}
+        match mask:
+            case Op("ExpandDims", [given, Literal(1 | [1])], shape=[_, _, _, _]):
+                return inner, {"attention_mask": given}
+            case Op(shape=[_, _, _, _]) | Input(shape=[_, _, _, _]):
+                return inner, {"attention_mask": mask}
+    return scores, {}
+
+
+def _masks(scores: Value) -> Iterator[tuple[Value, Value]]:
+    """Each reading as scores and a mask, which is 1 where a place is seen."""
+    match scores:
+        case Op("SelectV2", [mask, inner, low]) if (number(low) or 0) <= SHUT:
+            yield inner, mask
     readings = [(*pair, 1) for pair in either_way(scores, "Add")]
     readings += [(*pair, -1) for pair in either_way(scores, "Sub")[:1]]
     for inner, lowering, sign in readings:
-        match lowering:
-            case Op("Mul", [Op("Sub", [Literal(1), mask]), Literal(by)]) | Op(
-                "Mul", [Literal(by), Op("Sub", [Literal(1), mask])]
-            ) if sign * by <= SHUT:
-                inner = next((x for x, again in either_way(inner, "Mul") if again is mask), inner)
-                if _is_causal(mask):
-                    return inner, {"use_causal_mask": True}
-                if len((given := peeled(mask, ["ExpandDims"])).shape or ()) == 3 and (
-                    mask.shape or ()
-                )[1:2] == (1,):
-                    return inner, {"attention_mask": given}
-    return scores, {}
+        match factors(lowering):
+            case [Op("Sub", [Literal(1), mask])], by if sign * by <= SHUT:
+                yield next((x for x, same in either_way(inner, "Mul") if same is mask), inner), mask
 
 
 def _is_causal(mask: Value) -> bool:

@@ -95,7 +95,7 @@ class _Loop:
             for x, each in self._sequences.items():
                 assert isinstance(each, Op)
                 self._sequences[x] = flipped(each.inputs[0], context)
-        builder.name = f"{self._scan.name.partition('/')[0]}/sequence_mask"
+        builder.name = f"{self._scan.name.partition('/')[0]}/sequence_mask/Less"
         places = make("Range", [literal(0), builder.size(first, 1), literal(1)])
         mask = make("Less", [places, make("ExpandDims", [self._lengths, literal(1)])])
         return flipped(mask, context) if backwards else mask
