@@ -4,6 +4,7 @@ from unittest import mock
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 from tfparity.reference.loop import batches, run_epoch
 
@@ -11,6 +12,11 @@ from tfparity import Trainer
 from tfparity.training import forms, program
 
 ROWS, BATCH = 43, 16  # two whole batches and a short one
+
+
+def mostly_slow(cases, *quick):
+    """All but the `quick` cases run only with `-m slow`."""
+    return [pytest.param(case, marks=[pytest.mark.slow] * (case not in quick)) for case in cases]
 
 
 def images(side=12, channels=2, rows=ROWS):

@@ -10,7 +10,7 @@ from bench import outsiders
 from bench.ported import load_port
 from bench.real_models import REAL_MODELS, ports_folder, real_job
 from tests.devices import pretended_gpu
-from tests.training.plain import images, stack
+from tests.training.plain import images, mostly_slow, stack
 from tfparity._internals.functions import called_graphs
 from tfparity.data.loading import comparison_data
 from tfparity.pairs.catalogue import PAIRS
@@ -75,11 +75,12 @@ def pair_of(name):
     return build, (data.train.inputs, data.train.labels)
 
 
-@pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.parametrize("name", mostly_slow(PAIRS, "cnn", "lstm", "titanic"))
 def test_a_pair(name):
     assert missing_kernels(*pair_of(name)) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", outsiders.NETWORKS)
 def test_a_stock_model_of_the_benchmark(name):
     assert missing_kernels(lambda: outsiders.build(name), images(28, 1)) == set()

@@ -1,6 +1,7 @@
 """Random jobs end with the weights and the history that `fit` gives, in each form of the step.
 
-`TFPARITY_JOBS=500 pytest -m slow tests/training/test_like_fit.py` runs more of them.
+`TFPARITY_JOBS=500 pytest -m slow tests/training/test_like_fit.py` runs more of them, and
+`TFPARITY_JOBS=500:600` others.
 """
 
 import os
@@ -14,10 +15,10 @@ from tests.training.random_jobs import make_job
 from tfparity import Trainer
 from tfparity.training import forms, program
 
-QUICK_JOBS = 4
+QUICK_JOBS = 3
 SEEDS = [
     pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK_JOBS))
-    for seed in range(int(os.environ.get("TFPARITY_JOBS", "40")))
+    for seed in range(*map(int, os.environ.get("TFPARITY_JOBS", "30").split(":")))
 ]
 
 

@@ -1,5 +1,7 @@
 """`Trainer.predict` gives the results of `model.predict`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pandas as pd
@@ -62,6 +64,13 @@ def test_new_lengths_share_one_trace(reader):
         assert_same(trainer.predict(row), reader(row).numpy())
     assert len(trainer._predictor._traces) == 2
     assert forms(trainer).count("plain") == 7
+
+
+def test_a_server_may_call_from_several_threads(reader):
+    trainer, rows = Trainer(reader, repeatable=True), RANDOM.integers(1, 9, (12, 1, 3))
+    with ThreadPoolExecutor(4) as pool:
+        found = np.concatenate(list(pool.map(trainer.predict, rows)))
+    assert_same(found, reader(rows[:, 0]).numpy())
 
 
 def test_a_stateful_layer_takes_one_step_for_each_call():

@@ -84,6 +84,7 @@ def test_convolutional_model(name):
     assert "FusedBatchNormGradV3" not in op_types(program)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["fused", "compiled"])
 def test_convolutional_model_in_other_forms(form):
     program = assert_trains_like_plain_loop(CONVOLUTIONAL["stock batch norm"], *images(), form=form)

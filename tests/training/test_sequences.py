@@ -11,6 +11,7 @@ from tests.training.plain import (
     assert_trains_like_plain_loop,
     first_program,
     images,
+    mostly_slow,
     op_types,
     stack,
 )
@@ -59,7 +60,7 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", RECURRENT)
+@pytest.mark.parametrize("name", mostly_slow(RECURRENT, "masked LSTM"))
 def test_only_the_recurrent_products_stay_in_the_loops(name):
     build, form, products = RECURRENT[name]
     program = assert_trains_like_plain_loop(build, tokens(), LABELS, form=form)
@@ -89,7 +90,8 @@ TEXT = {
 }
 
 
-@pytest.mark.parametrize(("name", "words"), [*((name, 50) for name in TEXT), ("Conv1D", 2)])
+@pytest.mark.parametrize("words", mostly_slow([50, 2], 50))
+@pytest.mark.parametrize("name", mostly_slow(TEXT, "padded Conv1D"))
 def test_global_max_pooling_with_few_ties_and_with_many(name, words):
     def build():
         return embedded(*TEXT[name](), length=80, words=words)

@@ -1,6 +1,7 @@
 """`predict_step` with almost no Python around it."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -52,7 +53,7 @@ class Predictor:
         self._traces: dict[Any, tuple[Traced, Call]] = {}
         self._widest: dict[str, Layout] = {}
         self.routes: dict[Any, Route] = {}
-        self._tried = 0
+        self._tried, self._lock = 0, threading.Lock()
 
     def on_arrays(self, x: Any, batch_size: int) -> Any:
         """The results, or None unless `x` is of NumPy arrays that Keras takes as they are."""
@@ -106,24 +107,33 @@ class Predictor:
         if race.is_over:
             return route.pack(race.best(columns))
         route.calls += 1
-        reluctance = RELUCTANCE ** min(self._tried if route.rank is None else route.rank, 16)
-        head_start = OVERHEAD_OF_PREDICT / reluctance if alone else 0
-        while race.is_due(
-            route.calls + to_come, head_start, FEWEST_CALLS_WITHOUT_CLOCK * reluctance
-        ):
-            if route.rank is None:
-                route.rank, self._tried = self._tried, self._tried + 1
-            race.try_next(
-                partial(route.plain, columns),
-                lambda call: call(columns),
-                lambda call, count: sum(call(columns) is not None for _ in range(count)),
-            )
+        if self._lock.acquire(blocking=False):  # a server's other threads go on meanwhile
+            try:
+                self._speed_up(route, columns, route.calls + to_come, alone)
+            finally:
+                self._lock.release()
         started = time.perf_counter()
         results = race.best(columns)
         race.saw(time.perf_counter() - started)
         return route.pack(results)
 
+    def _speed_up(self, route: Route, columns: Columns, calls: int, alone: bool) -> None:
+        reluctance = RELUCTANCE ** min(self._tried if route.rank is None else route.rank, 16)
+        head_start = OVERHEAD_OF_PREDICT / reluctance if alone else 0
+        while route.race.is_due(calls, head_start, FEWEST_CALLS_WITHOUT_CLOCK * reluctance):
+            if route.rank is None:
+                route.rank, self._tried = self._tried, self._tried + 1
+            route.race.try_next(
+                partial(route.plain, columns),
+                lambda call: call(columns),
+                lambda call, count: sum(call(columns) is not None for _ in range(count)),
+            )
+
     def _route(self, key: Any, layout: Layout) -> Route:
+        with self._lock:
+            return self.routes.get(key) or self._new_route(key, layout)
+
+    def _new_route(self, key: Any, layout: Layout) -> Route:
         if len(self.routes) >= MOST_SHAPES_KEPT:
             self.routes = {k: route for k, route in self.routes.items() if route.rank is not None}
         traced = layout

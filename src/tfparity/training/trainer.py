@@ -177,8 +177,10 @@ class Trainer:
             raise InputError(f"order must hold row numbers from 0 to {feed.rows - 1}")
         model.reset_metrics()
         steps = self._current(kind)
-        job_steps: float = steps.steps_done + len(order) // batch_size
-        if kind == "train" and not steps.by_clock():  # the same form, however a job is cut up
+        job_steps: float = len(order) // batch_size
+        if steps.by_clock():
+            job_steps += steps.steps_done
+        elif kind == "train":  # the same form, however a job is cut into calls
             job_steps = math.inf
         logs = steps.on_rows(feed, order.astype(np.int32), batch_size, job_steps)
         logs = logs or model.get_metrics_result()
