@@ -59,7 +59,7 @@ def leaky(slope: float) -> Function:
 
 def recognise(function: Callable[[Array], Any], shape: tuple[int, ...] = (4, 8)) -> Function | None:
     """Which one it is, by its values on numbers that tell them all apart."""
-    x = np.resize(np.float32([-8, 0.7, -1.3, 8, 2.7, -0.4, -2.7]), shape)
+    x = np.resize(np.array([-8, 0.7, -1.3, 8, 2.7, -0.4, -2.7], "f"), list(shape))
     y = attempt(lambda: np.asarray(function(x), np.float32))
     if y is None or y.shape != x.shape or not np.isfinite(y).all():
         return None

@@ -54,7 +54,7 @@ def masked(both: Comparison, hunk: Hunk) -> Cause | None:
 
 def rescaled(both: Comparison, hunk: Hunk) -> Cause | None:
     match computing(hunk.old), computing(hunk.port):
-        case [ours], [theirs] if ours.kind not in SCALINGS or ours.inputs[1:] or theirs.inputs[1:]:
+        case [old], [port] if old.kind not in SCALINGS or old.inputs[1:] or port.inputs[1:]:
             return None  # a sum for a mean, or operands swapped: the formulas say more
     if not (values := _values(both, hunk)):
         return None

@@ -94,7 +94,8 @@ def moved_norm(both: Comparison, hunk: Hunk) -> Cause | None:
     if step in old:
         text = f"the order differs: TF1 applies {step.kind} {place(both, hunk)}"
         later = next((own.call for own in port if own in both.unsound), None)
-        return later and Cause(later, f"{text}, and LAYER stands elsewhere", "move it there")
+        text += ", and LAYER stands elsewhere"
+        return Cause(later, text, "move it there") if later else None
     after = both.call_after(hunk.given)
     name = f"`{after.layer.name}`" if after else "the next step"
     text = f"the order differs: LAYER comes before {name}, and TF1's {step.kind} does not"

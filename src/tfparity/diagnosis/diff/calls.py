@@ -27,8 +27,8 @@ def edited(edits: Edits) -> Iterator[None]:
     with ExitStack() as stack:
         for layer, name, value in edits:
             if name in vars(layer):  # past Keras, which would track a weight anew
-                stack.callback(vars(layer).__setitem__, name, vars(layer)[name])
-                vars(layer)[name] = value
+                stack.callback(layer.__dict__.__setitem__, name, vars(layer)[name])
+                layer.__dict__[name] = value
             else:
                 stack.callback(setattr, layer, name, getattr(layer, name))
                 setattr(layer, name, value)

@@ -66,7 +66,7 @@ def holding(stored: Stored, arrays: Mapping[str, Array]) -> Array:
 def draws(noise: Noise, sites: Mapping[Op, str]) -> dict[Value, Array]:
     """What these ops drew in the last run. In a loop, each step has the same numbers."""
     return {
-        op: noise.draw(site, op.type, tf.as_dtype(op.dtype), noise.drawn[site][0])
+        op: noise.draw(site, op.type, tf.as_dtype(op.dtype), np.array(noise.drawn[site][0]))
         for op, site in sites.items()
         if noise.drawn.get(site)
     }

@@ -104,7 +104,8 @@ def steps_of(network: Network, constants: Values, mode: Mode, opened: Sequence[s
         inputs = [x for x in dict.fromkeys([*(layer.reads if layer else ()), *read]) if x in edges]
         measured = [x.of for x in read if isinstance(x, Size) and x.of in edges]
         inner, stored = with_bodies(ops), stored_in(ops)
-        given = {x: constants[x] for x in (*stored, *inner) if x in constants}
+        own: list[Value] = [*stored, *inner]
+        given = {x: constants[x] for x in own if x in constants}
         again = _runner(outputs, [*dict.fromkeys([*inputs, *measured])], given, mode)
         anchors = any(op.type in PRODUCTS or op.type == "GatherV2" for op in inner) and any(
             len(each.shape) > 1 and "float" in each.dtype for each in stored
@@ -130,7 +131,7 @@ def _runner(
 ) -> Callable[[Values], list[Array]]:
     """A search runs a step many times, so it is traced once for each shape."""
 
-    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
+    @tf.function(autograph=False)
     def traced(*tensors: tf.Tensor) -> list[tf.Tensor]:
         return run(outputs, {**constants, **dict(zip(needs, tensors, strict=True))}, mode)
 

@@ -13,7 +13,7 @@ from tfparity.measure import MARGIN, SLACK, gap, peak
 SHUT = -5e3  # a score below this is masked, however far below it is
 SAMPLES = 16
 # The old model may put channels or time first.
-LAYOUTS = {3: [(1, 0, 2)], 4: [(0, 3, 1, 2)]}
+LAYOUTS: dict[int, list[tuple[int, ...]]] = {3: [(1, 0, 2)], 4: [(0, 3, 1, 2)]}
 
 
 def is_text(array: Array) -> bool:
