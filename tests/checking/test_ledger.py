@@ -174,6 +174,17 @@ def test_a_rare_class_with_a_weight_of_its_own():
     assert "class" in first_finding(checked(graph, port)).cause
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_a_label_below_zero_that_is_left_out(dtype):
+    def graph():
+        labels = data(3, name="y", dtype=dtype)
+        losses = tf.nn.sigmoid_cross_entropy_with_logits(labels=floats(labels), logits=logits())
+        descend(tf.reduce_mean(losses * floats(labels >= 0)))
+
+    port = compiled(network(), loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    assert "below 0" in first_finding(checked(graph, port)).cause
+
+
 def test_the_hardest_examples_of_a_large_batch():
     def graph():
         losses = entropies(logits())[1]

@@ -75,6 +75,6 @@ def test_a_mistake_departs_from_the_record(case):
 
 
 def test_the_registry_is_complete_and_consistent():
-    assert {path.stem for path in SAVED.glob("*.npz")} == set(ARCHITECTURES)
+    assert {path.stem for path in SAVED.glob("*.npz")} == {*ARCHITECTURES, "training_mode"}
     assert len({case.name for case in MISTAKES}) == len(MISTAKES)
     assert {case.difference for case in MISTAKES} <= {None, *catalogue()}

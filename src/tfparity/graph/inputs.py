@@ -61,7 +61,8 @@ def readers_of(
     start = flow[tensor]
 
     def on(node: Node) -> list[Node]:
-        return [child for child in flow.children(node) if child.op in moves]
+        picks = "GatherV2", 0  # as `boolean_mask` does
+        return [n for n, index in flow.readers(node) if n.op in moves or (n.op, index) == picks]
 
     found = [read for node in flow.walk([start.name], on) for read in flow.readers(node)]
     return [(node, index) for node, index in found if "_grad/" not in node.name]

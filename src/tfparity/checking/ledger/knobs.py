@@ -19,6 +19,7 @@ RISING = (0, 1, 8, 64, 512, 1e4, 2e6)
 BOTH_WAYS = (RISING, tuple(-amount for amount in RISING))
 MOST_NUMBERS = 4_000_000  # in the inputs of one batch
 NEAREST_WEIGHTS = 3
+CONTINUOUS = ("values", "weights")  # the kinds of input that take any number
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def cell_knob(test: Test, base: Trial, place: int, columns: slice, every: int = 
         ("cells", place, columns.start, columns.stop, columns.step, every),
         lambda amount: with_cells(base, place, slice(None, None, every), columns, amount),
         [ladder for ladder in ladders if len(ladder) > 1],
-        whole=test.side.specs[place].kind not in ("values", "weights"),
+        whole=test.side.specs[place].kind not in CONTINUOUS,
     )
 
 

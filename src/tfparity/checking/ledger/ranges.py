@@ -34,11 +34,11 @@ CLAMPS = {"Relu": POSITIVE, "Relu6": (0.0, 6.0)}
 
 
 def domain(spec: InputSpec, *, tested_by_old: bool) -> Range:
-    """An id outside its table may mean something to TF1, but the port alone cannot make it so."""
+    """An id or a label out of range may mean something to TF1. The port alone cannot make it so."""
     low, high = ANY
     if np.issubdtype(spec.dtype, np.integer):
         low, high = float(np.iinfo(spec.dtype).min), float(np.iinfo(spec.dtype).max)
-    if spec.kind in ("mask", "binary", "one-hot"):
+    if spec.kind in ("mask", "one-hot") or (spec.kind == "binary" and not tested_by_old):
         return UNIT
     if spec.kind in ("lengths", "weights"):
         return 0.0, high

@@ -28,6 +28,7 @@ class Reading:
     movers: frozenset[Mover]
     inclusive: bool = False  # whether a value at the limit counts as above it
     chosen: Array | None = None  # the limits that matter, if not all do
+    many: bool = False  # whether each value is held against all of the limits
 
 
 def read(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Reading]:
@@ -87,7 +88,9 @@ def _buckets(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Re
     if node.op == "Bucketize" or not side.movers(node.inputs[0]):
         movers = side.movers(*tensors)
         x, limits = np.broadcast_arrays(operands[-1][..., None], np.unique(boundaries))
-        yield Reading("step", "bucket boundary", "step", tensors, x, limits, movers, inclusive)
+        yield Reading(
+            "step", "bucket boundary", "step", tensors, x, limits, movers, inclusive, many=True
+        )
 
 
 def _cuts(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Reading]:
@@ -133,7 +136,9 @@ def _table(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Read
     limits = _spread(np.sort(first), MOST_ROWS)
     values, limits = np.broadcast_arrays(np.unique(read)[:, None], limits)
     effect, tensors = f"table {hash(rows.astype(float).tobytes())}", (node.inputs[1],)
-    yield Reading("equal", "table", effect, tensors, values, limits, side.movers(*tensors))
+    yield Reading(
+        "equal", "table", effect, tensors, values, limits, side.movers(*tensors), many=True
+    )
 
 
 def _spread(ordered: Array, most: int) -> Array:

@@ -58,14 +58,13 @@ class Steering:
         test = duty.test
         if test.reading.movers - {"sizes"} != {"data"}:
             return
-        alike = (d for d in self.ledger.open if d.test.node is test.node)
+        alike = [d for d in self.ledger.open if d.test.node is test.node]
         for place, columns in self._cells(test, duty.key):
             low, high = knobs.allowed(test, self.base, place)
-            wanted = [
-                duty,
-                *(d for d in alike if d.test.reading.word in ("bucket boundary", "table")),
-            ]
+            wanted = [duty, *(d for d in alike if d.test.reading.many)]
             values = list({v: None for d in wanted for v in d.targets() if low <= v <= high})
+            if test.side.specs[place].kind not in knobs.CONTINUOUS:
+                values = [value for value in values if value % 1 == 0]
             rows = len(self.base.batch.inputs[0])
             count = max(rows - 1, 1)
             for start in range(0, len(values), count):
@@ -121,7 +120,7 @@ class Steering:
             knobs.arrays_of(self.base.batch)[place],
         )
         values = array.reshape(len(array), -1)[:, start:stop]
-        values = values + 1.25 if spec.kind in ("values", "weights") else (values + 1) % spec.limit
+        values = values + 1.25 if spec.kind in knobs.CONTINUOUS else (values + 1) % spec.limit
         trial = knobs.with_cells(self.base, place, slice(None), slice(start, stop), values)
         return self._probe(key, ("nudge", place, start, stop) if start < stop else "base", trial)
 
