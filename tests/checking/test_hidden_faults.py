@@ -209,7 +209,7 @@ def test_a_label_that_tf1_leaves_out(void, status):
     loss = keras.losses.SparseCategoricalCrossentropy(True, void)
     report = checked(graph, compiled(network(), loss=loss))
     assert report.status == status, report
-    assert all("255 in y:0" in finding.cause for finding in report.findings)
+    assert all("255 from y:0" in finding.cause for finding in report.findings)
 
 
 def test_a_missing_number_that_tf1_fills_in():

@@ -114,7 +114,7 @@ class _Auditor:
         # No knob reaches it. That is no surprise for a guard against what is negative, empty or
         # missing, or for an id that no word has. The verdict counts those.
         guard = abs(test.limit) <= test.whole
-        worded = test.whole and {test.side.specs[i].kind for i in steering.places(test)} == {"text"}
+        worded = test.whole and {test.side.specs[i].kind for i in test.places} == {"text"}
         self.unreached += (guard or worded) and not test.mirrored
         return guard or worded
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from copy import replace
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -57,6 +58,12 @@ class Test:
     close: float
     marks: list[Array] = field(default_factory=list)  # of its tensor, in the first trial
     mirrored: bool = False
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Of the inputs and labels that it reads, in a batch."""
+        behind = self.side.flow.upstream(self.reading.tensors, self.side.entries)
+        return sorted({place for name, place in self.side.entries.items() if name in behind})
 
     def __str__(self) -> str:
         flow, reading = self.side.flow, self.reading
@@ -127,7 +134,10 @@ class Duty:
     def __str__(self) -> str:
         what = "a size" if self.test.reading.movers == {"sizes"} else "a value"
         where = {"at": "of"}.get(self.want, f"{'just ' * self.is_tight}{self.want}")
-        return f"{what} {where} {self.test.limit:.7g} at {self.test}"
+        test, source = self.test, ""
+        if test.reading.movers == {"data"}:
+            source = f" from {test.side.specs[test.places[0]].tensor}"
+        return f"{what} {where} {test.limit:.7g}{source} at {test}"
 
 
 class Ledger:

@@ -82,25 +82,20 @@ class Steering:
         if "weights" in movers:
             yield from knobs.weight_knobs(test, self.base)
         else:
-            for place in self.places(test):
+            for place in test.places:
                 yield from knobs.padding_knobs(test, self.base, place)
             for place, columns in self._cells(test, key):
                 yield knobs.cell_knob(test, self.base, place, columns)
-        for place in self.places(test):
+        for place in test.places:
             yield from knobs.input_knobs(test, self.base, place)
         if "weights" not in movers or test.whole:
             yield from knobs.size_knobs(self.bench, self.base)
         if "steps" in movers:
             yield knobs.step_knob(self.base)
 
-    def places(self, test: Test) -> list[int]:
-        side = test.side
-        behind = side.flow.upstream(test.reading.tensors, side.entries)
-        return sorted({place for name, place in side.entries.items() if name in behind})
-
     def _cells(self, test: Test, key: Key) -> Iterator[tuple[int, slice]]:
         """For each input that the test reads, a column that moves it."""
-        for place in self.places(test):
+        for place in test.places:
             array = knobs.arrays_of(self.base.batch)[place]
             if test.side.specs[place].kind in ("text", "one-hot", "sparse"):
                 continue

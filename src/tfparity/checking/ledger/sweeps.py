@@ -14,6 +14,7 @@ from tfparity.graph.flow import Array
 from tfparity.graph.inputs import BYTE, InputSpec, readers_of
 
 SWEPT = 2048  # values in one batch
+FEW_CLASSES = 256
 MOST_IDS = 4096  # of one input; a larger vocabulary is swept only where a constant table reads it
 ODD_TEXTS = {
     "an empty string": [b""],
@@ -91,13 +92,13 @@ def sweep(bench: Bench, base: Trial, place: int) -> Iterator[Trial]:
             yield from _dealt(bench, base, place, odd, f"{text} in {spec.tensor}")
     elif spec.kind == "one-hot":
         count = knobs.arrays_of(base.batch)[place].shape[-1]
-        if count <= MOST_IDS and _has_table(bench, count):
+        if _is_swept(bench, count, is_label=is_label):
             yield from _dealt(
                 bench, base, place, list(np.eye(count)), f"some class in {spec.tensor}"
             )
     elif spec.kind in ("ids", "classes") and is_label == bench.training:
         values = _keys(bench) if not spec.bounded else []
-        if spec.limit <= MOST_IDS and _has_table(bench, spec.limit):
+        if _is_swept(bench, spec.limit, is_label=is_label):
             values += range(spec.limit)
         word = "class" if is_label else "id"
         yield from _dealt(bench, base, place, values, f"some {word} in {spec.tensor}")
@@ -134,10 +135,12 @@ def _constants(bench: Bench) -> Iterator[Array]:
                 yield table.export()[0].numpy()
 
 
-def _has_table(bench: Bench, count: int) -> bool:
-    """Whether a constant may treat one class otherwise than the rest."""
+def _is_swept(bench: Bench, count: int, *, is_label: bool) -> bool:
+    """A few classes always are, and many if a constant may treat one otherwise than the rest."""
+    if is_label and count <= FEW_CLASSES and not bench.rig.old.large:
+        return True
     sized = (c for c in _constants(bench) if count in c.shape and c.dtype.kind in "fiu")
-    return any(np.ptp(constant) for constant in sized)
+    return count <= MOST_IDS and any(np.ptp(constant) for constant in sized)
 
 
 def _words(bench: Bench) -> list[bytes]:
