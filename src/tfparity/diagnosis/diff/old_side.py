@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import replace
 
+import numpy as np
 import tensorflow as tf
 
 from tfparity.checking.rig import Rig
