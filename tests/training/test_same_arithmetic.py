@@ -196,7 +196,7 @@ def test_second_derivatives_through_batch_norm():
         model = Flat([*front, layers.Flatten(), layers.Dense(3)])
         return compiled(model, keras.optimizers.SGD(0.01))
 
-    assert_trains_like_plain_loop(build, *images())
+    assert_trains_like_plain_loop(build, *images(), form="towers")
 
 
 def test_noise_that_xla_would_draw_differently():

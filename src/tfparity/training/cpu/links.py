@@ -134,7 +134,9 @@ def _convolution(step: Traced, op: tf.Operation) -> Link | None:
     }
     dx = of_x.outputs[0] if of_x in step.ops else None
     back_ops = {each.op for each in [dx, *of_weights.values()] if each is not None}
-    backward = Backward(back_ops, dy, dx, of_weights) if back_ops else None
+    # A second derivative convolves too, and what looks like its gradient has run before it.
+    follows = back_ops and all(step.ops[each] > step.ops[op] for each in back_ops)
+    backward = Backward(back_ops, dy, dx, of_weights) if follows else None
     return Link("conv", op, ops, x, y, backward, weights)
 
 

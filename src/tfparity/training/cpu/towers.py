@@ -33,8 +33,7 @@ def sharded_towers(step: Traced, workers: int) -> list[Rewrite]:
     # A kernel with several threads shares out images, and interleaved there is only one.
     interleave = process.shard_limit() > 1 and suit_lanes(convolutions)
     rewrites = []
-    places = {op: place for place, op in enumerate(step.ops)}
-    for chain in _chains(step, sorted([*links, *stock_norms(step)], key=lambda x: places[x.op])):
+    for chain in _chains(step, sorted([*links, *stock_norms(step)], key=lambda x: step.ops[x.op])):
         sizes = shard_sizes(tuple(chain[0].y.shape), weights, workers)
         if len(sizes) > 1 or any(link.kind in ("pool", "norm") for link in chain):
             tower = Tower(chain, sizes, Lanes(math.gcd(*sizes) if interleave else 1))

@@ -62,16 +62,16 @@ def ancestors(
     return found
 
 
-def running_ops(graph: Any) -> dict[tf.Operation, None]:
-    """In the order in which they were made, but for the inputs that a loop's gradient gave it."""
+def running_ops(graph: Any) -> dict[tf.Operation, int]:
+    """With their places: as they were made, but for the inputs that a loop's gradient gave it."""
     needed = ancestors([*(tensor.op for tensor in graph.outputs), *graph.control_outputs])
-    ordered: dict[tf.Operation, None] = {}
+    ordered: dict[tf.Operation, int] = {}
     waiting = [op for op in reversed(graph.get_operations()) if op in needed]
     while waiting:
         missing = [op for op in awaited(waiting[-1]) if op not in ordered]
         waiting += missing
         if not missing:
-            ordered[waiting.pop()] = None
+            ordered.setdefault(waiting.pop(), len(ordered))
     return ordered
 
 
@@ -98,7 +98,7 @@ class Traced:
         return [*(tensor.op for tensor in self.graph.outputs), *self.graph.control_outputs]
 
     @cached_property
-    def ops(self) -> dict[tf.Operation, None]:
+    def ops(self) -> dict[tf.Operation, int]:
         return running_ops(self.graph)
 
     @cached_property
