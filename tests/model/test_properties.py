@@ -94,7 +94,7 @@ def assert_computes_the_same(built, outputs, x):
         np.testing.assert_allclose(got, built.raw(training=mode == "training"), atol=2e-5)
 
 
-@pytest.mark.parametrize(("place", "spelling"), enumerate(SPELLINGS), ids=repr)
+@pytest.mark.parametrize(("place", "spelling"), [*enumerate(SPELLINGS)], ids=repr)
 def test_each_spelling_lifts_to_its_layers(place, spelling):
     built = build(
         spelling.ranks[place % len(spelling.ranks)], lambda _: spelling, 1, modern=place % 2 == 1

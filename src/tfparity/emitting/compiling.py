@@ -28,7 +28,6 @@ from tfparity.emitting.code import (
     symbol,
 )
 from tfparity.emitting.copies import parts_of
-from tfparity.emitting.naming import is_meaningless
 from tfparity.emitting.penalties import Unplaced
 from tfparity.emitting.pieces import Piece
 from tfparity.emitting.wiring import Wiring, registered
@@ -204,7 +203,7 @@ class Compiler:
     def own_step(self, name: str, *, takes_all: bool) -> list[Line]:
         """A model class. `takes_all` says that the loss reads all that a batch holds."""
         tape, data = Name("tape", fixed=True), Name("data", fixed=True)
-        losses = [Name(hint, fixed=True) for hint in loss_names(self.plan.objectives)]
+        losses = [Name(hint, fixed=True) for hint in loss_names(self.plan)]
         batch = code(t"keras.tree.flatten({data})")
         batch = batch if takes_all else code(t"{batch}[: len(self.objective.inputs)]")
 
@@ -258,12 +257,15 @@ class Compiler:
         return [*lines, statement(t"self.optimizer.apply({together}, {joined(weights, ' + ')})")]
 
 
-def loss_names(tensors: Sequence[str]) -> list[str]:
-    """A name for each loss, from the part of its tensor's name that the others have not."""
-    if len(tensors) == 1:
-        return ["loss"]
-    paths = [tensor.partition(":")[0].split("/") for tensor in tensors]
-    names = [snake(path[len(common_start([p[:-1] for p in paths]))]) for path in paths]
-    if len(set(names)) < len(names) or any(map(is_meaningless, names)):
-        return [f"loss_{number}" for number in range(1, len(names) + 1)]
-    return [name if "loss" in name else f"{name}_loss" for name in names]
+def loss_names(plan: Compilation) -> list[str]:
+    """Each of several losses is named after the scope of the variables that it trains."""
+    if len(plan.objectives) < 2:
+        return ["loss"] * len(plan.objectives)
+    scopes = []
+    for tensor in plan.objectives:
+        own = [v for each in plan.optimizers if each.objective == tensor for v in each.variables]
+        shared = common_start(snake(variable).split("_") for variable in own)
+        scopes.append("_".join(shared[:1]))
+    if len(set(scopes) - {""}) < len(scopes):
+        return [f"loss_{number}" for number in range(1, len(scopes) + 1)]
+    return [f"{scope}_loss" for scope in scopes]

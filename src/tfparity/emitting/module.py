@@ -154,7 +154,7 @@ class Emitter:
         return self._assembled("\n\n".join(printed(part, taken) for part in parts)), wiring
 
     def _wishes(self, network: Network, plan: Compilation | None) -> list[str]:
-        losses = loss_names(plan.objectives) if plan and plan.objectives else []
+        losses = loss_names(plan) if plan else []
         outputs = network.outputs[: len(network.outputs) - len(losses)]
         own = self.interface.output_keys or [output_name(x, len(outputs)) for x in outputs]
         return [*own, *losses]

@@ -63,7 +63,9 @@ def layer_names(pieces: Sequence[Piece], space: Namespace, automatic: set[str]) 
     names = {}
     for piece, path in zip(pieces, paths, strict=True):
         kept = [
-            part for part in path[shared:] if part == "output" or not is_meaningless(snake(part))
+            part
+            for part in path[shared:]
+            if part in ("output", "value") or not is_meaningless(snake(part))
         ]
         words = [part for i, part in enumerate(kept) if i == 0 or part != kept[i - 1]]
         wish = re.sub(r"^(w|weights?)_(?=[a-z])", "", snake("_".join(words), stem(piece)))
@@ -114,7 +116,8 @@ def input_names(wishes: Mapping[str, tuple[str, str]]) -> dict[str, str]:
     """For each tensor: its author's name, or else the second wish, which says what it holds."""
     space, names = Namespace(set()), {}
     for tensor, (own, kind) in wishes.items():
-        names[tensor] = space.claim(kind if is_meaningless(snake(own)) else snake(own))
+        is_vague = snake(own) != "x" and _unnumbered(snake(own)) in MEANINGLESS
+        names[tensor] = space.claim(kind if is_vague else snake(own))
     return names
 
 

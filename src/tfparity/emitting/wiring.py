@@ -68,7 +68,7 @@ class Wiring:
 
     def input(self, value: Value, name: str, *, batch: bool = True) -> Line:
         """Without `batch`, the first size is left open even where the graph fixed it."""
-        self.names[value] = Name(name, fixed=True)
+        self.names[value] = Name("inputs" if name == "x" else name, fixed=True)
         settings: dict[str, Any] = {}
         if value.dtype != "float32":
             settings["dtype"] = value.dtype

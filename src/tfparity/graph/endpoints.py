@@ -111,9 +111,8 @@ def find_endpoints(
     # Labels are data that enters after the last weight.
     loss_data = data_of([loss]) if loss else []
     late = [t for t in data if uses and flow[t].name not in before and t not in inputs]
-    late = [
-        t for t in late if t in labels or not _joins_network(runner, t, late, kernels, loss_data)
-    ]
+    joined = {t for t in late if _joins_network(runner, t, late, kernels, loss_data, backward)}
+    late = [t for t in late if t in labels or t not in joined]
     labels = list(labels) or [t for t in loss_data if t in late]
     chosen = outputs
     if not outputs:
@@ -147,11 +146,16 @@ def _in_signed_order(runner: GraphRunner, inputs: Sequence[str]) -> list[str]:
 
 
 def _joins_network(
-    runner: GraphRunner, tensor: str, late: list[str], kernels: list[Weight], loss_data: list[str]
+    runner: GraphRunner,
+    tensor: str,
+    late: list[str],
+    kernels: list[Weight],
+    loss_data: list[str],
+    backward: set[str],
 ) -> bool:
     """Whether data that enters after the last weight is an input, as for a residual."""
     flow = runner.flow
-    reached = flow.in_order(flow.downstream([tensor]))
+    reached = flow.in_order(flow.downstream([tensor]) - backward)
     if tensor not in loss_data:  # labels lead to totals only
         ends = [
             node for node in reached[1:] if not flow.children(node) and runner.gives_floats(node)

@@ -198,5 +198,8 @@ class _Lifter:
 
 
 def _related(a: Op, b: Op) -> bool:
+    """A list of tensors cannot pass from one layer to the next, so it keeps its reader with it."""
+    if "variant" in (a.dtype, *(dtype for dtype, _ in a.results)):
+        return True
     short, long = sorted((f"{scope_of(a.name)}/", f"{scope_of(b.name)}/"), key=len)
     return short == "/" or long.startswith(short)

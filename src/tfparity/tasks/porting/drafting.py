@@ -31,6 +31,7 @@ from tfparity.model.blocks import Network
 from tfparity.model.declared.proposals import proposals
 from tfparity.model.lifting import lift
 from tfparity.model.opening import simplify
+from tfparity.model.training.entropy import shorten_entropies
 from tfparity.model.training.lifting import lift_training
 from tfparity.tasks.porting import plans
 from tfparity.tasks.porting.plans import Plan
@@ -122,6 +123,7 @@ class Drafter:
             else:
                 labels.append(tensor)
         graph.replace(bound)
+        shorten_entropies(graph, plan.losses)
         return graph, labels
 
     def _lift(
