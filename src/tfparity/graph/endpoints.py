@@ -9,13 +9,12 @@ from tfparity.graph.flow import ADDS, COPIES, Flow, Node, ops
 from tfparity.graph.noise import RANDOM
 from tfparity.graph.predictions import FINISHES, Predictions, self_comparisons
 from tfparity.graph.runner import GraphRunner
-from tfparity.graph.training import gradient_scopes
+from tfparity.graph.training import gradient_ops
 from tfparity.graph.weights import PRODUCTS, Weight, graph_weights
 
 ARITHMETIC = COPIES | ops("Sub Add AddV2 Mul Merge")
 THRESHOLDS = ops("Floor GreaterEqual Greater Less LessEqual")
 DECODERS = re.compile(r"Decode\w+|Parse\w+|AudioSpectrogram|Mfcc")
-GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/.*_grad(_\d+)?/")
 
 
 @dataclass
@@ -97,9 +96,7 @@ def find_endpoints(
     def data_of(fetches: Iterable[str]) -> list[str]:
         return [tensor for tensor in placeholders(runner, fetches)[0] if tensor not in fed]
 
-    scopes = tuple(gradient_scopes(flow))
-    gradients = [name for name in flow.nodes if name.startswith(scopes) or GRADIENT.search(name)]
-    backward = {node.name for node in flow.walk(gradients, flow.dependants)}
+    backward = {node.name for node in flow.walk(gradient_ops(flow), flow.dependants)}
     forward = [n.name for n in flow.nodes.values() if n.name not in backward and not n.caller]
     data = list(dict.fromkeys([*data_of(forward), *inputs]))
     weights, _ = graph_weights(flow, runner.model.values, data, forward)

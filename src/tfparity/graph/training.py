@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from tfparity.graph.flow import ADDS, VARIABLES, Array, Flow, Node, node_name
+from tfparity.graph.flow import ADDS, CALLS, VARIABLES, Array, Flow, Node, node_name
 from tfparity.graph.runner import GraphRunner
 
 SHADOW = re.compile(r"(.*)/ExponentialMovingAverage(_\d+)?")
+GRADIENT = re.compile(r"(^|/)gradients(_\d+)?/.*_grad(_\d+)?/")
 APPLY = re.compile(r"(?:Resource)?(?:Sparse)?Apply(\w+?)(?:V2)?")
 # The kernels' argument names, as Keras spells them.
 SETTINGS = {
@@ -63,6 +64,23 @@ def gradient_scopes(flow: Flow) -> dict[str, Node]:
     return {scope: seed for scope, seed in scopes.items() if not re.search(r"_grad(_\d+)?/", scope)}
 
 
+def gradient_ops(flow: Flow) -> set[str]:
+    scopes = tuple(gradient_scopes(flow))
+    named = {name for name in flow.nodes if name.startswith(scopes) or GRADIENT.search(name)}
+    return named - _kept_for_gradients(flow) if named else named
+
+
+def _kept_for_gradients(flow: Flow) -> set[str]:
+    """The forward loops and branches of TensorFlow 2, with all that they need.
+
+    Differentiating one adds ops to it that save its values, and those are named like gradients.
+    """
+    calls = [node.name for node in flow.nodes.values() if node.op in CALLS and not node.caller]
+    seeds = [seed.name for seed in gradient_scopes(flow).values()] if calls else []
+    backward = {node.name for node in flow.walk(seeds, flow.dependants)}
+    return flow.needed(name for name in calls if name not in backward)
+
+
 def shadows(values: Mapping[str, Array]) -> dict[str, str]:
     """For each variable that has a moving average, the variable that holds it."""
     found = {}
@@ -83,9 +101,9 @@ def find_trainings(runner: GraphRunner) -> list[Training]:
         by_loss[_differentiated(flow, scope, seed)].append(scope)
     # A gradient that a loss reads, as a gradient penalty does, is a part of that loss.
     in_losses = flow.upstream(loss for loss in by_loss if loss)
-    found = []
+    found, every = [], gradient_ops(flow)
     for loss, scopes in by_loss.items():
-        gradients = {name for name in flow.nodes if name.startswith(tuple(scopes))}
+        gradients = {name for name in every if name.startswith(tuple(scopes))}
         if gradients.isdisjoint(in_losses):
             alternatives = _train_ops(runner, gradients, flow.upstream([loss] if loss else []))
             found += [_training(runner, loss, gradients, targets) for targets in alternatives]

@@ -9,7 +9,7 @@ from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
 from tfparity.checking.verdict import Gap, Verdict
 from tfparity.graph.flow import ADDS, COPIES, RESHAPES, Flow, Node, node_name, ops
-from tfparity.graph.training import gradient_scopes
+from tfparity.graph.training import gradient_ops
 
 MOVES = COPIES | RESHAPES
 SCALINGS = ADDS | ops("Sub Mul RealDiv Neg Exp Expm1 Pow Square Minimum Maximum ClipByValue")
@@ -52,10 +52,9 @@ def _leads_to(flow: Flow, tensor: str, end: str) -> bool:
 def note_what_follows(rig: Rig, verdict: Verdict) -> None:
     """A port may stop at the logits. To stop before anything else, it takes --output."""
     old, flow, outputs = rig.old, rig.old.runner.flow, rig.setup.outputs
-    scopes = tuple(gradient_scopes(flow))
     losses = [training.loss for training in old.trainings if training.loss]
     labels = [tensor for tensor in old.ends.labels if tensor not in old.ends.inputs]
-    judged = flow.downstream([*labels, *losses, *(n for n in flow.nodes if n.startswith(scopes))])
+    judged = flow.downstream([*labels, *losses, *gradient_ops(flow)])
     compared, in_loss = flow.upstream(outputs), flow.upstream(losses)
     signed = old.runner.model.signature_outputs.items()
     declared = {key: tensor for key, tensor in signed if tensor and tensor in flow}

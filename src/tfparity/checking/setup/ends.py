@@ -10,7 +10,7 @@ from tfparity.errors import InputError
 from tfparity.graph import safety
 from tfparity.graph.flow import COPIES, RESHAPES
 from tfparity.graph.predictions import HEADS
-from tfparity.graph.training import gradient_scopes
+from tfparity.graph.training import gradient_ops
 from tfparity.measure import reshapes
 
 # The ops by which a loss on logits shows the function that it applies.
@@ -106,8 +106,7 @@ def _require_nothing_refused_after(rig: Rig, outputs: list[str], verdict: Verdic
     """The graph seems to end where an op that is never run takes over."""
     runner = rig.old.runner
     labels = [tensor for tensor in rig.old.ends.labels if tensor not in rig.old.ends.inputs]
-    scopes = tuple(gradient_scopes(runner.flow))
-    training = [*labels, *(name for name in runner.flow.nodes if name.startswith(scopes))]
+    training = [*labels, *gradient_ops(runner.flow)]
     training += [rig.old.loss] if rig.old.loss else []
     after = runner.flow.downstream(outputs) - runner.flow.downstream(training)
     for reason in safety.refusals_after(runner.model.graph_def, runner.refused, after):
