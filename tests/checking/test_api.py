@@ -82,16 +82,16 @@ def test_training_is_left_out_where_one_side_has_none(graph, port):
     assert list(report.not_checked) == TRAINING
 
 
-def test_one_of_several_losses_must_be_chosen():
+def test_of_two_train_ops_on_the_same_weights_the_unchecked_one_is_named():
     def graph():
         output = logits()
         descend(tf.identity(entropy(output), "fit"))
         descend(tf.reduce_mean(output**2, name="shrink"), 0.5)
 
     report = checked(graph, compiled(network()), output="dense_1/add")
-    assert report.status == 2
-    assert "choose one with --loss" in report.not_checked["loss"]
-    assert checked(graph, compiled(network()), output="dense_1/add", loss="fit").equivalent
+    assert report.equivalent, str(report)
+    assert "not checked, as no part of the step: the train op GradientDescent_1" in report.guesses
+    assert checked(graph, compiled(network()), output="dense_1/add", loss="shrink").status == 1
 
 
 def test_the_users_data_is_used_where_generated_data_will_not_do():

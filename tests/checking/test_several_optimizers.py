@@ -13,6 +13,7 @@ from tests.checking.graphs import (
     compiled,
     data,
     dense,
+    descend,
     entropy,
     first_finding,
     logits,
@@ -51,7 +52,7 @@ def test_the_port_may_be_any_of_three_train_ops(phase):
     optimizer = compat.Adam(0.01) if "Adam" in phase else None
     report = checked(graph, compiled(network(trainable=phase != "head"), optimizer))
     assert report.equivalent, str(report)
-    assert any("no part of a step: the train op" in guess for guess in report.guesses)
+    assert any("no part of the step: the train op" in guess for guess in report.guesses)
 
 
 ENDS = {"inputs": "z", "output": "fake"}
@@ -216,3 +217,20 @@ def test_more_labels_than_fit_takes(discount, status):
     port.discount = discount
     report = checked(graph, port, inputs="x", output="q")
     assert report.status == status, str(report)
+
+
+def test_a_loop_of_tensorflow_2_whose_gradient_adds_to_it():
+    def graph():
+        x, state = data(5, 3), tf.get_variable("state", [6, 6])
+        steps = dense(x, 6)
+
+        def step(i, h):
+            return i + 1, tf.tanh(steps[:, i] + h @ state)
+
+        last = tf.while_loop(lambda i, _: i < 5, step, (0, tf.zeros_like(steps[:, 0])))[1]
+        descend(entropy(dense(last, 3)))
+
+    port = keras.Sequential([keras.Input([5, 3]), layers.SimpleRNN(6), layers.Dense(3)])
+    report = checked(graph, compiled(port))
+    assert report.equivalent, str(report)
+    assert "update" in report.checked

@@ -75,4 +75,6 @@ def test_its_next_steps_are_tf1s(shared, convert, digits, name, scopes, feeds):
     batches = list(zip(*(np.split(array[:500], 5) for array in digits), strict=True))
     variables = [f"{scope}/{role}" for scope in scopes for role in ("kernel", "bias")]
     model = keras.saving.load_model(convert(name).written)
-    assert_trains_on_as_tf1(model, shared / "tf1" / CASES[name].model, batches, variables, feeds)
+    clips = [f"dnn/{scope}/kernel/Regularizer/max_norm" for scope in scopes if "hidden" in scope]
+    prefix = shared / "tf1" / CASES[name].model
+    assert_trains_on_as_tf1(model, prefix, batches, variables, feeds, after=clips)

@@ -22,10 +22,10 @@ def mnist_cnn():
 
 
 def mnist_mlp():
-    # The graph's max-norm ops are no part of its train op, so the port has no constraint.
-    model = keras.Sequential(
-        [keras.Input([784]), layers.Dense(300, "relu"), layers.Dense(50, "relu"), layers.Dense(10)]
-    )
+    # The script ran its max-norm ops after each step: no saved row of a kernel is longer than 1.
+    limit = keras.constraints.MaxNorm(1.0, axis=1)
+    hidden = [layers.Dense(units, "relu", kernel_constraint=limit) for units in (300, 50)]
+    model = keras.Sequential([keras.Input([784]), *hidden, layers.Dense(10)])
     model.compile(optimizers.SGD(0.01, momentum=0.9), losses.SparseCategoricalCrossentropy(True))
     return model
 

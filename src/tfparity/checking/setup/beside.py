@@ -107,5 +107,7 @@ def _named(rig: Rig, writes: list[Write]) -> list[str]:
     for write in (write for write in writes if write.kind != "update"):
         kinds[write.kind].append(write.node.name)
     return [
-        f"no part of a step: the {kind} {_some(names)}" for kind, names in kinds.items() if names
+        f"not checked, as no part of the step: the {kind} {_some(names)}"
+        for kind, names in kinds.items()
+        if names
     ]
