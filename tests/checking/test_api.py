@@ -91,7 +91,7 @@ def test_of_two_train_ops_on_the_same_weights_the_unchecked_one_is_named():
     report = checked(graph, compiled(network()), output="dense_1/add")
     assert report.equivalent, str(report)
     assert "not checked, as no part of the step: the train op GradientDescent_1" in report.guesses
-    assert checked(graph, compiled(network()), output="dense_1/add", loss="shrink").status == 1
+    assert not checked(graph, compiled(network()), output="dense_1/add", loss="shrink").equivalent
 
 
 def test_the_users_data_is_used_where_generated_data_will_not_do():
