@@ -1,6 +1,6 @@
 """What a check decided, before any cause is named."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
@@ -86,6 +86,7 @@ class Verdict(Coverage):
     """Each stage enters its part as it runs."""
 
     mismatches: list[Mismatch] = field(default_factory=list)
+    settled: set[Hashable] = field(default_factory=set)  # the tests of the modes audited so far
 
     def accept(self, ops: Iterable[str]) -> None:
         waived = set(ops)

@@ -42,7 +42,7 @@ def audit(bench: Bench, verdict: Verdict) -> None:
 
 class _Auditor:
     def __init__(self, bench: Bench, verdict: Verdict) -> None:
-        self.bench, self.verdict, self.ledger = bench, verdict, Ledger()
+        self.bench, self.verdict, self.ledger = bench, verdict, Ledger(verdict.settled)
         self.base = Trial(bench.rig.batch(0), bench.rig.revealing_state)
         self.budget, self.trials, self.unreached = Budget(MOST_RUNS), 0, 0
 
@@ -57,17 +57,22 @@ class _Auditor:
         # A fault is best explained by the trial that was aimed at it, so those come first.
         with suppress(OutOfRunsError):
             for duty in list(ledger.open):
-                if duty in ledger.open and not duty.test.mirrored and not self._is_waived(duty):
+                if (
+                    duty in ledger.open
+                    and not duty.test.is_vouched_for
+                    and not self._is_waived(duty)
+                ):
                     self._aim_at_once(duty, steering)
         for trial in sweeps.odd_batches(bench, self.base):
             self._try(trial)
         if ledger.open and not rig.old.large:
             self._try(Trial(rig.batch(2, "large"), rig.revealing_state))
         while ledger.open:  # a mirrored duty is steered too, if there are runs to spare
-            duty = min(ledger.open, key=lambda duty: duty.test.mirrored)
-            if not self._settle(duty, steering) and not duty.test.mirrored:
+            duty = min(ledger.open, key=lambda duty: duty.test.is_vouched_for)
+            if not self._settle(duty, steering) and not duty.test.is_vouched_for:
                 self._note_gap(duty)
             ledger.open.pop(duty, None)
+        self.verdict.settled |= ledger.tests.keys()
         self._note_coverage()
 
     def _affordable_runs(self) -> int:
@@ -92,7 +97,7 @@ class _Auditor:
         test, search = duty.test, Search()
         if self._is_waived(duty):
             return False
-        if test.mirrored and test.reading.kind == "clip" and self.bench.rig.old.large:
+        if test.is_vouched_for and test.reading.kind == "clip" and self.bench.rig.old.large:
             return True
         try:
             results = self._aim_at_once(duty, steering)
@@ -115,7 +120,7 @@ class _Auditor:
         # missing, or for an id that no word has. The verdict counts those.
         guard = abs(test.limit) <= test.whole
         worded = test.whole and {test.side.specs[i].kind for i in test.places} == {"text"}
-        self.unreached += (guard or worded) and not test.mirrored
+        self.unreached += (guard or worded) and not test.is_vouched_for
         return guard or worded
 
     def _is_waived(self, duty: Duty) -> bool:

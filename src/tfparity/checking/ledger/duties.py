@@ -1,7 +1,7 @@
 """What the trials owe: each side of every test that either graph makes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Hashable, Iterator
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -58,6 +58,12 @@ class Test:
     close: float
     marks: list[Array] = field(default_factory=list)  # of its tensor, in the first trial
     mirrored: bool = False
+    known: bool = False  # from the audit of inference, which has placed its limit
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether it may stay unreached."""
+        return self.mirrored or self.known
 
     @cached_property
     def places(self) -> list[int]:
@@ -86,7 +92,8 @@ class Duty:
     def is_tight(self) -> bool:
         """A jump is placed only by values on both sides of it, and near. Noise is shared."""
         reading = self.test.reading
-        return reading.kind == "step" and "noise" not in reading.movers and self.want != "at"
+        jumps = reading.kind == "step" and not self.test.known
+        return jumps and "noise" not in reading.movers and self.want != "at"
 
     @property
     def sign(self) -> int:
@@ -143,7 +150,8 @@ class Duty:
 class Ledger:
     """Duties are entered as their ops first run, so a branch that opens brings its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: Container[Hashable]) -> None:
+        self._known = known
         self.tests: dict[Key, Test] = {}
         self.open: dict[Duty, None] = {}
         self.guards = 0  # limits that are not tried
@@ -187,6 +195,7 @@ class Ledger:
         bare = replace(reading, values=np.empty(0), limits=np.empty(0))
         test = Test(side, node, limit, bare, reading.values.dtype.kind != "f", bounds, close)
         test.marks = [_mark(each.values) for each in runs[:: max(len(runs) - 1, 1)]]
+        test.known = key in self._known
         self.tests[key] = test
         # A clip on probabilities decides the loss of every confident mistake.
         on_probabilities = bounds[0] >= 0 and bounds[1] <= UNIT[1] and reading.kind == "clip"
