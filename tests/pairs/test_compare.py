@@ -21,6 +21,7 @@ def compared(capsys, *words):
     return status, json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_all_agree_and_learn_on_the_bundled_data(capsys):
     status, result = compared(capsys)
     verdicts = [(pair["name"], pair["equivalent"]) for pair in result["pairs"]]
@@ -30,6 +31,14 @@ def test_all_agree_and_learn_on_the_bundled_data(capsys):
         assert None not in pair["largest_errors"].values()
         assert pair["tf1"]["accuracy"] > 0.3  # chance is 0.1 on the images
         assert pair["tf2"]["accuracy"] == pytest.approx(pair["tf1"]["accuracy"], abs=0.02)
+
+
+def test_both_sides_train_alike_from_one_start(capsys):
+    status, result = compared(capsys, "mlp_dropout")
+    [pair] = result["pairs"]
+    assert (status, pair["not_checked"]) == (0, {})
+    assert pair["tf1"]["accuracy"] > 0.5
+    assert pair["tf2"]["accuracy"] == pytest.approx(pair["tf1"]["accuracy"], abs=0.005)
 
 
 def test_a_planted_fault_is_shown_and_exits_1(capsys, monkeypatch):
@@ -43,7 +52,8 @@ def test_a_planted_fault_is_shown_and_exits_1(capsys, monkeypatch):
     assert "epsilon" in output
 
 
-def test_a_table_of_ones_own_chooses_the_table_model(capsys):
+def test_a_table_of_ones_own_chooses_the_table_model(capsys, monkeypatch):
+    monkeypatch.setattr(comparison, "INDEPENDENT_ROWS", 64)
     status, result = compared(capsys, "--data", OWN_DATA / "fruit.csv", "--label", "kind")
     [pair] = result["pairs"]
     assert (status, pair["name"], pair["equivalent"]) == (0, "titanic", True)
@@ -51,7 +61,7 @@ def test_a_table_of_ones_own_chooses_the_table_model(capsys):
 
 
 def test_images_of_ones_own_from_python():
-    [result] = tfparity.compare(["mlp_dropout"], data=OWN_DATA / "stripes.npz", seed=3)
+    [result] = tfparity.compare(["softmax"], data=OWN_DATA / "stripes.npz", seed=3)
     assert result.equivalent
     assert "stripes.npz" in result.data
 

@@ -62,6 +62,13 @@ def plain_layout(pair):
     return draws.plain_layout(pair.table, pair.convolutional, pair.sequential)
 
 
+def smallest_layout(pair):
+    if pair.table:
+        return {"numbers": {}, "categories": {"k": ["a"]}, "classes": 2}
+    side = 18 if pair.convolutional else 1
+    return {"input_shape": (side, side, 1), "classes": 2}
+
+
 def cases(pair, batches=1, textures=TEXTURES):
     rows = st.integers(1, 4 if pair.convolutional else 17)
     return st.builds(

@@ -159,7 +159,11 @@ def first_check_to_fail(twins):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, "float64") for name in MISTAKES]
-    + [(name, "float32") for name, mistake in MISTAKES.items() if not mistake.float64_only],
+    + [
+        pytest.param(name, "float32", marks=pytest.mark.slow)
+        for name, mistake in MISTAKES.items()
+        if not mistake.float64_only
+    ],
     indirect=["dtype"],
 )
 def test_a_planted_mistake_is_caught(plant, name):
@@ -167,5 +171,8 @@ def test_a_planted_mistake_is_caught(plant, name):
     assert first_check_to_fail(plant(mistake.pair, mistake.right, mistake.wrong)) == mistake.check
 
 
+@pytest.mark.parametrize(
+    "dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)], indirect=True
+)
 def test_an_unedited_copy_passes(plant, pair):
     assert first_check_to_fail(plant(pair.name, "import", "import")) is None

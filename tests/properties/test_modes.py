@@ -64,8 +64,8 @@ def fit_eagerly(model):
     return fit(model, run_eagerly=True)
 
 
-def trainer(model):
-    compiled = tfparity.Trainer(model)
+def trainer(model, repeatable=False):
+    compiled = tfparity.Trainer(model, repeatable=repeatable)
 
     def train(batches):
         inputs, labels = joined(batches)
@@ -74,7 +74,28 @@ def trainer(model):
     return train
 
 
-@pytest.mark.parametrize("mode", [traced, xla, fit, fit_eagerly, trainer])
+def repeatable_trainer(model):
+    """As `tfparity train` runs it: in its fastest form, which a short job would not repay."""
+    return trainer(model, repeatable=True)
+
+
+# Each case traces a step of its own, so the quick suite takes each mode in one precision.
+@pytest.mark.parametrize(
+    ("mode", "dtype"),
+    [
+        (traced, "float64"),
+        (xla, "float32"),
+        (fit, "float32"),
+        (fit_eagerly, "float64"),
+        (trainer, "float64"),
+        pytest.param(traced, "float32", marks=pytest.mark.slow),
+        pytest.param(xla, "float64", marks=pytest.mark.slow),
+        pytest.param(fit, "float64", marks=pytest.mark.slow),
+        pytest.param(fit_eagerly, "float32", marks=pytest.mark.slow),
+        pytest.param(repeatable_trainer, "float32", marks=pytest.mark.slow),
+    ],
+    indirect=["dtype"],
+)
 def test_training(pair, dtype, device, mode):
     twins = twins_for(pair, plain_layout(pair), device)
     train = mode(twins.tf2.model)

@@ -5,17 +5,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.properties import oracle
-from tests.properties.strategies import cases, layouts, plain_layout
-from tests.properties.twins import Twins, twins_for
+from tests.properties.strategies import cases, few_layouts, plain_layout, smallest_layout
+from tests.properties.twins import twins_for
 
 
-@settings(max_examples=max(settings().max_examples // 3, 1))  # each one builds both sides
+@settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
 def test_shapes_at_run_time(pair, device, data):
-    twins = Twins(pair, data.draw(layouts(pair)))
+    for layout in [smallest_layout(pair), *few_layouts(pair)]:
+        assert_shapes(twins_for(pair, layout, device), data.draw(cases(pair)))
+
+
+def assert_shapes(twins, case):
+    pair = twins.pair
     twins.assert_same_variables()
 
-    _, [(inputs, labels)] = twins.draw(data.draw(cases(pair)))
+    _, [(inputs, labels)] = twins.draw(case)
     classes = twins.arguments["classes"]
     logits = (len(labels), 1 if pair.table and classes == 2 else classes)
     sources = twins.tf1.fresh | (inputs if pair.table else {"images": inputs})

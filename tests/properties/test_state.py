@@ -2,12 +2,11 @@
 
 import keras
 import pytest
-import tensorflow as tf
 from tfparity.compat_v1 import loop
 
 from tests.properties.bounds import EXACT, UPDATES, assert_close
 from tests.properties.strategies import plain_layout
-from tests.properties.twins import SEED, KerasProbe, twins_for
+from tests.properties.twins import KerasProbe, twins_for
 from tfparity.pairs.session_side import SessionSide
 
 
@@ -39,7 +38,7 @@ def test_from_tf2_back_to_tf1(run):
     twins, batches, unbroken = run
     twins.tf2.train(batches[:3])
 
-    side = SessionSide(twins.pair.tf1(**twins.arguments, seed=SEED, dtype=tf.float64))
+    side = SessionSide(twins.tf1.model)
     side.restore(twins.tf2.state())
     loop.run_epoch(side.session, side.classifier, batches[3:], training=True)
     assert_close({name: side.state()[name] for name in unbroken}, unbroken, UPDATES)

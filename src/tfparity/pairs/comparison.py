@@ -15,7 +15,6 @@ from tfparity.data.loading import comparison_data
 from tfparity.data.options import DataOptions, as_options
 from tfparity.data.wording import Note
 from tfparity.pairs.catalogue import PAIRS, Pair, find_pair
-from tfparity.pairs.opening import open_side
 from tfparity.pairs.side import Side
 from tfparity.training.order import epoch_order
 
@@ -23,8 +22,10 @@ if TYPE_CHECKING:
     from tfparity.checking.report import Report
 
 LOCKSTEP_STEPS = 8
+LOCKSTEP_ROWS = 16  # in a batch; more would cost time, and hide batch norm's n / (n - 1)
 # Rounding grows with each step. Much later than this, two right programs score differently.
-INDEPENDENT_ROWS = 3200
+INDEPENDENT_ROWS = 3072
+PARTS = 4  # of those rows; the accuracy is that of the last
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Run:
     """One side trained alone, from the same weights and on the same batches as the other."""
 
     accuracy: float  # in training mode, since batch norm's statistics take far longer to settle
-    step_seconds: float  # without tracing and compiling
+    step_seconds: float  # the best of a run too short to repay compiling, so no benchmark
 
 
 @dataclass(frozen=True)
@@ -73,38 +74,41 @@ def _pairs_for(options: DataOptions) -> list[Pair]:
 
 
 def _compare(pair: Pair, data: Data, seed: int) -> Comparison:
+    from tfparity.pairs.keras_side import KerasSide
     from tfparity.pairs.session_side import SessionSide
     from tfparity.tasks.check import check
 
-    batch_size = min(pair.batch_size, len(data.train))
-    rows = epoch_order(len(data.train), seed, 0)[: LOCKSTEP_STEPS * batch_size]
+    original, port = pair.tf1(**data.arguments, seed=seed), pair.tf2(**data.arguments, seed=seed)
+    old = SessionSide(original)
+    rows = epoch_order(len(data.train), seed, 0)[: LOCKSTEP_STEPS * LOCKSTEP_ROWS]
     examples = data.train.take(rows)
-    original = pair.tf1(**data.arguments, seed=seed)
     report = check(
-        SessionSide(original).session,
-        pair.tf2(**data.arguments, seed=seed),
+        old.session,
+        port,
         inputs=original.inputs,
         labels=original.labels,
         output=original.logits,
         loss=original.loss,
         train_feed=original.training_feed,
         data=(scaled(examples.inputs), examples.labels),
-        batch_size=batch_size,
+        batch_size=min(LOCKSTEP_ROWS, len(examples)),
         steps=LOCKSTEP_STEPS,
     )
-    sides = [open_side(pair, api, data.arguments, seed) for api in ("tf1", "tf2")]
-    sides[1].restore(sides[0].state())
-    tf1, tf2 = (_run_alone(side, data.train, batch_size, seed) for side in sides)
+    new = KerasSide(port, repeatable=False)  # a repeatable trainer compiles, however short the run
+    new.restore(old.state())
+    batch_size = min(pair.batch_size, len(data.train))
+    tf1, tf2 = (_run_alone(side, data.train, batch_size, seed) for side in (old, new))
     return Comparison(pair.name, data.description, report, tf1, tf2)
 
 
 def _run_alone(side: Side, examples: Examples, batch_size: int, seed: int) -> Run:
-    steps = max(INDEPENDENT_ROWS // batch_size, 4)
-    epochs = range(math.ceil(steps * batch_size / len(examples)))
+    steps = max(INDEPENDENT_ROWS // batch_size // PARTS, 1)  # in each part
+    rows = PARTS * steps * batch_size
+    epochs = range(math.ceil(rows / len(examples)))
     order = np.concatenate([epoch_order(len(examples), seed, epoch) for epoch in epochs])
-    first, middle, last, _ = np.split(order, np.array([1, steps * 3 // 4, steps]) * batch_size)
-    side.train(examples, first, batch_size)  # compiles
-    started = time.perf_counter()
-    side.train(examples, middle, batch_size)
-    accuracy = side.train(examples, last, batch_size).accuracy
-    return Run(accuracy, (time.perf_counter() - started) / (steps - 1))
+    seconds = []
+    for part in np.split(order[:rows], PARTS):
+        started = time.perf_counter()
+        scores = side.train(examples, part, batch_size)
+        seconds.append(time.perf_counter() - started)
+    return Run(scores.accuracy, min(seconds) / steps)

@@ -15,9 +15,9 @@ from tfparity.training.trainer import Trainer
 
 
 class KerasSide(KerasState):
-    def __init__(self, model: keras.Model) -> None:
+    def __init__(self, model: keras.Model, *, repeatable: bool = True) -> None:
         super().__init__(model)
-        self._trainer = Trainer(model, prepare=scale_bytes, repeatable=True)
+        self._trainer = Trainer(model, prepare=scale_bytes, repeatable=repeatable)
         self._feeds: dict[bool, tuple[Examples, Feed]] = {}
 
     def train(self, examples: Examples, order: Array, batch_size: int) -> Scores:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfparity.checking.verdict import Stage
-from tfparity.pairs.comparison import INDEPENDENT_ROWS, LOCKSTEP_STEPS, Comparison
+from tfparity.pairs.comparison import INDEPENDENT_ROWS, Comparison
 from tfparity.reports.check import check_view
 from tfparity.text import printable
 
@@ -22,26 +22,17 @@ ERRORS: dict[Stage, str] = {
 
 
 def comparison_view(results: Sequence[Comparison]) -> RenderableType:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     table.add_column("pair", no_wrap=True)
-    for heading in [
-        "logits",
-        "loss",
-        "grads",
-        "weights",
-        "accuracy\nTF1   TF2",
-        "ms/step\nTF1   TF2",
-    ]:
+    for heading in [*ERRORS.values(), "accuracy\nTF1    TF2"]:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("verdict", no_wrap=True)
     for result in results:
         errors = [result.report.largest_errors.get(stage) for stage in ERRORS]
-        runs = result.tf1, result.tf2
         table.add_row(
             result.name,
-            *("-" if error is None else f"{error:6.0e}" for error in errors),
-            " " + " ".join(f"{run.accuracy:.3f}" for run in runs),
-            " ".join(f"{run.step_seconds * 1000:5.2f}" for run in runs),
+            *(_error(error) for error in errors),
+            f"{result.tf1.accuracy:.3f}  {result.tf2.accuracy:.3f}",
             _verdict(result),
         )
     return Group(
@@ -49,12 +40,18 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         "",
         table,
         "",
-        f"The verdict rests on the relative errors, the largest in {LOCKSTEP_STEPS} steps that",
-        "each start from a common state. Each side then trains alone, from the same",
-        f"weights and on the same {INDEPENDENT_ROWS:,} rows. The accuracy is that on the last",
-        "quarter of those. `tfparity train` runs a whole recipe.",
+        "The verdict rests on the four errors. Each is the largest difference between",
+        "the sides, in training steps that both take from a common state.",
+        "Each side then trains alone, from the same weights and on the same batches.",
+        f"The accuracy is low after {INDEPENDENT_ROWS:,} rows. `tfparity train` trains in full.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
+
+
+def _error(error: float | None) -> str:
+    if error is None:
+        return "-"
+    return f"{error:.0e}" if error else "0"
 
 
 def _verdict(result: Comparison) -> Text:
