@@ -47,6 +47,7 @@ nav:
       - inspect.md
       - porting.md
       - checking.md
+      - coverage.md
       - compat.md
       - data.md
       - runs.md

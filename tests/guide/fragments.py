@@ -16,14 +16,20 @@ from pathlib import Path
 import tfparity
 from tests.guide.pages import GUIDE, ROOT, run_command
 from tfparity.checking.options import Options
-from tfparity.checking.report import Finding, Report
+from tfparity.checking.report import Finding, LayerResult, Report
 from tfparity.checking.verdict import Coverage, Gap
 from tfparity.cli.main import make_parser
 from tfparity.differences import catalogue
+from tfparity.pairs.comparison import Comparison, Run
+from tfparity.tasks.porting.report import PortReport
 
 SYMBOLS = tomllib.loads(Path(__file__).with_name("symbols.toml").read_text())
 # What a public function takes or returns, shown after it in the API's page.
-RECORDS = {"check": [Options, Report, Finding, Coverage, Gap]}
+RECORDS = {
+    "check": [Options, Report, Coverage, Finding, Gap, LayerResult],
+    "compare": [Comparison, Run],
+    "port": [PortReport],
+}
 HEADS = {
     "Keras 2 habits": ("Keras 2", "Keras 3"),
     "Tutorial mistakes": ("What is meant", "What is written"),
@@ -84,10 +90,10 @@ def old_and_new(topic):
     columns(f"{GUIDE}/{topic}/old.py", f"{GUIDE}/{topic}/new.py")
 
 
-def proof(topic, flags=""):
-    """The check that ends a chapter, and its verdict."""
+def proof(topic, flags="", command="check"):
+    """The command that ends a chapter, and its verdict."""
     home = f"{GUIDE}/{topic}"
-    terminal(f"tfparity check {home}/saved {home}/new.py:build {flags}", start="Equivalent in")
+    terminal(f"tfparity {command} {home}/saved {home}/new.py:build {flags}", start="Equivalent in")
 
 
 def changes(before, after):
@@ -161,6 +167,7 @@ def api():
         thing = getattr(tfparity, name)
         describe("##", name, thing)
         for record in RECORDS.get(name, []):
+            print(f"### {record.__name__}\n")
             fields(record)
             print()
         members = vars(thing) if inspect.isclass(thing) else {}
@@ -170,10 +177,18 @@ def api():
 
 
 def fields(record):
-    """A dataclass's fields, with their types and comments."""
+    """A dataclass's fields and properties, with their types and comments."""
     source = textwrap.dedent(inspect.getsource(record))
     last = [node for node in ast.parse(source).body[0].body if isinstance(node, ast.AnnAssign)][-1]
-    fence("text", "\n".join(source.splitlines()[1 : last.end_lineno]))
+    lines = source.splitlines()[1 : last.end_lineno]
+    lines = [re.sub(r" = field\(.*?\)", "", line) for line in lines]
+    for name, member in vars(record).items():
+        if isinstance(member, property):
+            kind = inspect.formatannotation(inspect.get_annotations(member.fget)["return"])
+            lines.append(
+                f"    {name}: {kind}" + (f"  # {member.__doc__}" if member.__doc__ else "")
+            )
+    fence("text", "\n".join(lines))
 
 
 def describe(heading, name, thing):

@@ -29,6 +29,8 @@ def test_each_command_succeeds(page, shared, monkeypatch):
     with pages.scratch_folder():
         write_stand_ins()
         for arguments in pages.tfparity_commands(page, {"sh"}):
+            if arguments == ["compare"]:  # it takes most of a minute, and tests/pairs runs it
+                continue
             command = shlex.join(["tfparity", *arguments])
             status, output = pages.run_command(command)
             assert status == 0, f"{command}\n{output}"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tfparity.checking.report import Report
 
 LOCKSTEP_STEPS = 8
-LOCKSTEP_ROWS = 16  # in a batch; more would cost time, and hide batch norm's n / (n - 1)
+LOCKSTEP_ROWS = 8  # in a batch; more would cost time, and hide batch norm's n / (n - 1)
 # Rounding grows with each step. Much later than this, two right programs score differently.
 INDEPENDENT_ROWS = 3072
 PARTS = 4  # of those rows; the accuracy is that of the last

@@ -43,7 +43,7 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         "The verdict rests on the four errors. Each is the largest difference between",
         "the sides, in training steps that both take from a common state.",
         "Each side then trains alone, from the same weights and on the same batches.",
-        f"The accuracy is low after {INDEPENDENT_ROWS:,} rows. `tfparity train` trains in full.",
+        f"The accuracy is that after {INDEPENDENT_ROWS:,} rows; `tfparity train` trains in full.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
 
