@@ -11,17 +11,17 @@ SCALES = 1, 1e-2, 30, 1e3
 STEPS = 0, 7, 1_000, 1_000_000
 
 
-def difference(rig, training_rig, targets, other):
-    """In words, or None. `other` is the mutant."""
+def difference(rig, training_rig, targets, other, left_out):
+    """In words, or None. `other` is the mutant. The report makes no claim on what is `left_out`."""
     runners = [GraphRunner(model, rig.old.runner.cuts) for model in (rig.old.runner.model, other)]
     try:
-        return next(_differences(rig, training_rig, targets, runners), None)
+        return next(_differences(rig, training_rig, targets, runners, left_out), None)
     finally:
         for runner in runners:
             runner.close()
 
 
-def _differences(rig, training_rig, targets, runners):
+def _differences(rig, training_rig, targets, runners, left_out):
     for number, (scale, gain) in enumerate(itertools.product(SCALES, (1, 4))):
         state = {
             name: _varied(name, value, gain, STEPS[number % len(STEPS)])
@@ -45,7 +45,9 @@ def _differences(rig, training_rig, targets, runners):
                 yield f"only the mutant fails: {error}"
                 continue
             for name, value in expected.items():
-                if _apart(value, got.get(name, state.get(name)), state.get(name, 0)):
+                if name not in left_out and _apart(
+                    value, got.get(name, state.get(name)), state.get(name, 0)
+                ):
                     yield f"{name}, with inputs times {scale} and weights times {gain}"
 
 

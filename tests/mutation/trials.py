@@ -44,7 +44,7 @@ def outcomes(case, count, seed):
             status = 2
         if status:
             yield words, ("different", "unproven")[status - 1]
-        elif where := difference(rig, training_rig, targets, model):
+        elif where := difference(rig, training_rig, targets, model, report.left_out):
             yield f"{words} (differs in {where})", "SURVIVED"
         else:
             yield words, "harmless"

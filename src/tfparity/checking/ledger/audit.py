@@ -112,7 +112,8 @@ class _Auditor:
             return False
         if Result.BLURRED in results:
             return False
-        if Result.REFUSED in results or search.refused:
+        # A limit that nothing crosses needs no placing. The duty of its other side still stands.
+        if Result.REFUSED in results or search.refused or search.sided:
             return True
         if test.reading.movers == {"sizes"}:
             return not search.closing  # the size is fixed

@@ -14,7 +14,7 @@ from tfparity.graph.flow import Array, Node
 type Kind = Literal["clip", "step", "equal", "cut"]
 
 MOST_ROWS = 256  # distinct ones of a constant table that must be read, evenly spread
-MOST_PLACES = 16  # of a ramp of whole limits, as a sequence's mask is made with
+MOST_PLACES = 3  # of a ramp of whole limits, as a sequence's mask is made with
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ def _pair(side: Side, node: Node, operands: tuple[Array, ...], other: int) -> It
         tensors = tensors[:1]
     if limits.size > 1:
         x, limits = np.broadcast_arrays(x, limits)
-    chosen = _spread(np.unique(limits), MOST_PLACES) if whole else None
+    distinct = np.unique(limits)
+    is_ramp = whole and distinct.size and np.ptp(distinct) == distinct.size - 1
+    chosen = _spread(distinct, MOST_PLACES) if is_ramp else None
 
     if node.op in taps.CLIPS:
         effect = ("Maximum", "Minimum")[other - 1] if node.op == "ClipByValue" else node.op

@@ -36,6 +36,7 @@ class Search:
 
     refused: bool = False  # TF1 does not run on the data that would meet it
     closing: bool = False  # the values still came nearer where a knob ended
+    sided: bool = False  # they were on the wanted side, though not near the limit
 
 
 @dataclass
@@ -142,6 +143,7 @@ class Steering:
                 continue
             if duty.is_met(seen):
                 return [amount]
+            search.sided |= duty.is_tight and (seen.above if duty.sign > 0 else seen.below) > 0
             if last and knob.ordered:
                 if seen.crossed(last[1]) and duty.test.reading.kind in ("step", "equal"):
                     return self._bracket(duty, knob, last, amount)
