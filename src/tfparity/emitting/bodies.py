@@ -38,6 +38,7 @@ NOUNS = {
     "RandomUniform": "noise", "RandomStandardNormal": "noise", "Fill": "filled",
     "ExpandDims": "expanded", "Squeeze": "squeezed", "SelectV2": "chosen", "Select": "chosen",
     "Rsqrt": "scale", "ByMode": "result", "Cond": "result", "Scan": "state", "While": "state",
+    "SparseTensorDenseMatMul": "product",
     "SoftmaxCrossEntropyWithLogits": "losses", "SparseSoftmaxCrossEntropyWithLogits": "losses",
 }  # fmt: skip
 # The names that TensorFlow gives to ops by itself, beside those of their types.

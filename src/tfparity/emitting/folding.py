@@ -203,12 +203,17 @@ def _extracted(copies: list[Copy], module: Namespace) -> Function:
     inner, scopes = _layer_names(copies, title)
 
     given = [Name(names[0].hint if i else "x", fixed=i > 0) for i, names in enumerate(tensors)]
+    if tensors and tensors[0][0] in mentions(first.lines[1:]):  # `x` will be another by then
+        given[0] = Name("inputs", fixed=True)
     space = Namespace()
     keys = {holes: space.claim(snake(holes[0].label)) for holes in columns}
     places = {at: _parameter(keys[holes]) for holes, ats in columns.items() for at in ats}
     body = with_parameters(first.lines, places)
     body = _with_tensors(body, copies, dict(zip(tensors, given, strict=True)))
-    own = {name: replace(name, fixed=name.hint == "_") for name in first.targets}
+    own = {
+        name: Name("hidden" if name.hint in first.scope else name.hint, fixed=name.hint == "_")
+        for name in first.targets
+    }
     body = renamed([*body, returning(first.targets[i] for i in results)], {**own, **inner})
     body = [
         replace(line, comments=tuple(dict.fromkeys(c for each in alike for c in each.comments)))

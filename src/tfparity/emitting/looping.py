@@ -24,7 +24,7 @@ from tfparity.emitting.copies import (
     with_parameters,
 )
 
-FEWEST_CALLS, FEWEST_LAYERS = 3, 4
+FEWEST_CALLS, FEWEST_LAYERS, FEWEST_LISTED = 3, 4, 8
 MOST_VARYING = 2  # literals that change from one round to the next
 
 
@@ -34,14 +34,21 @@ def with_loops(lines: list[Line]) -> list[Line]:
         chain = [lines[at]]
         while at + len(chain) < len(lines) and _extends(chain, lines[at + len(chain)], reads):
             chain.append(lines[at + len(chain)])
-        is_layer = "." in str(chain[0].code.parts[0])
-        if len(chain) < (FEWEST_LAYERS if is_layer else FEWEST_CALLS):
+        if len(chain) < _fewest(chain):
             chain = chain[:1]
             done += chain
         else:
             done = _looped(done, chain, reads)
         at += len(chain)
     return done
+
+
+def _fewest(chain: list[Line]) -> int:
+    """A few layers read better one by one than as a loop over a list of their names."""
+    if "." not in str(chain[0].code.parts[0]):
+        return FEWEST_CALLS
+    names = parts_of(chain, LayerName)
+    return FEWEST_LISTED if names and not _numbered(names) else FEWEST_LAYERS
 
 
 def _extends(chain: list[Line], line: Line, reads: Counter[Name]) -> bool:

@@ -26,6 +26,9 @@ CLASSES = {
     "Mul": "Scale",
     "RealDiv": "Scale",
     "MatMul": "Projection",
+    "BatchMatMul": "Product",
+    "SparseTensorDenseMatMul": "SparseProduct",
+    "Gather": "Lookup",
 }
 # Names that TensorFlow made up, or that Keras will make up for a layer or an op without one.
 MEANINGLESS = {
@@ -53,7 +56,14 @@ def _unnumbered(name: str) -> str:
 def is_meaningless(name: str) -> bool:
     bare = _unnumbered(name)
     is_cell = re.fullmatch(r"(multi_|basic_)?(rnn|lstm|gru)_cell|gates", bare)
-    return bool(is_cell) or bare in MEANINGLESS or callable(getattr(keras.ops, bare, None))
+    is_op = bare != "conv" and callable(getattr(keras.ops, bare, None))
+    return bool(is_cell) or bare in MEANINGLESS or is_op
+
+
+def automatic_names(pieces: Sequence[Piece]) -> set[str]:
+    """The words that Keras will number to name these pieces, if they are given no name."""
+    inline = [op for piece in pieces if piece.form == "inline" for op in piece.block.ops]
+    return {*map(stem, pieces), *("conv" for op in inline if op.type.startswith("Conv"))}
 
 
 def layer_names(pieces: Sequence[Piece], space: Namespace, automatic: set[str]) -> dict[Piece, str]:

@@ -136,7 +136,7 @@ def _arrangement(op: Op, read: Read) -> Code | None:
     match op:
         case Op(kind, [x, Literal([])]) if kind in REDUCTIONS:
             return tensor(x, read)
-        case Op("Reshape", [x, Literal([-1])]) if len(x.shape or ()) == 1:
+        case Op("Reshape", [x, _], shape=[_]) if len(x.shape or ()) == 1:
             return tensor(x, read)
         case Op("Reshape", [x, Op("Pack", sizes)]) if shape := _with_one_open(sizes):
             return call("ops.reshape", read(x, "value"), of(shape, "shape"))
@@ -265,6 +265,11 @@ def subscript(op: Op, read: Read) -> Code | None:
 
 
 def in_tensorflow(op: Op, read: Read) -> Code | None:
+    if op.type == "SparseTensorDenseMatMul":
+        *parts, dense = (tensor(x, read) for x in op.inputs)
+        turned = {key: True for key in ("adjoint_a", "adjoint_b") if op.attrs[key]}
+        matrix = call("tf.SparseTensor", *parts)
+        return call("tf.sparse.sparse_dense_matmul", matrix, dense, **turned)
     if op.type not in TF_FUNCTIONS:
         return None
     function, *keys = TF_FUNCTIONS[op.type]

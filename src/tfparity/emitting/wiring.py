@@ -93,7 +93,7 @@ class Wiring:
         firsts = [group[0] for group in calls.values()]
         self._define([piece for piece in firsts if piece.definition])
         chosen = [p for p in firsts if p.weights or (named & {*p.outputs} and not _is_function(p))]
-        automatic = {naming.stem(piece) for piece in firsts if piece not in chosen}
+        automatic = naming.automatic_names([piece for piece in firsts if piece not in chosen])
         for piece, name in naming.layer_names(chosen, self._space, automatic).items():
             self.layers[piece] = LayerName(name, naming.stem(piece))
 

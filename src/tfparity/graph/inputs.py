@@ -172,14 +172,16 @@ def key_of(runner: GraphRunner, tensor: str) -> str:
     for node in flow.nearby(flow[tensor], flow.children, 4):
         if column := re.search(r"(?:input_layer|linear_model)[^/]*/([^/]+)/", node.name):
             return re.sub(r"_(indicator|embedding|bucketized)$", "", column[1])
-    return flow[tensor].name.split("/")[-1]
+    path = flow[tensor].name.split("/")
+    is_part = any(tensor in matrix.shapes for matrix in sparse_inputs(runner))
+    return "_".join(path[-2:]) if is_part else path[-1]
 
 
 def describe_labels(
     runner: GraphRunner, tensor: str, loss: str, output: tuple[int, ...], *, first: bool
 ) -> InputSpec:
     """`output` is the shape of the prediction for one batch."""
-    flow, dtype, shape = runner.flow, runner.dtype(tensor), runner.shape(tensor)
+    flow, dtype, shape = runner.flow, runner.dtype(tensor), fed_shape(runner, tensor)
     readers = readers_of(runner, tensor)
     limit = _row_length(runner, tensor) or _id_limit(runner, readers)
     judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
