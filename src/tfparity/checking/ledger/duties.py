@@ -124,11 +124,11 @@ class Duty:
         return self.sign * ((seen.high if above else seen.low) - test.limit) > margin
 
     def shortfall(self, seen: Seen) -> float:
-        """How far the values are from the wanted side."""
+        """How far the values are from where they are wanted."""
         limit = self.test.limit
-        return {"below": seen.low - limit, "above": limit - seen.high}.get(
-            self.want, min(limit - seen.under, seen.over - limit)
-        )
+        if self.is_tight or self.want == "at":
+            return min(limit - seen.under, seen.over - limit)
+        return limit - seen.high if self.sign > 0 else seen.low - limit
 
     def targets(self) -> list[float]:
         """Values of the tested tensor that would meet it."""

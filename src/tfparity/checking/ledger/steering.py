@@ -147,10 +147,10 @@ class Steering:
             if last and knob.ordered:
                 if seen.crossed(last[1]) and duty.test.reading.kind in ("step", "equal"):
                     return self._bracket(duty, knob, last, amount)
-                nearer = duty.shortfall(seen) < duty.shortfall(last[1]) or duty.shortfall(seen) < 0
+                nearer = duty.shortfall(seen) < duty.shortfall(last[1])
                 idle = 0 if nearer else idle + 1
                 search.closing |= nearer and amount == ladder[-1] > ladder[0]
-                if idle == (1 if duty.test.reading.movers == {"sizes"} else 3):
+                if idle == (1 if knob.resizes else 3):
                     break
             last = amount, seen
         return None
