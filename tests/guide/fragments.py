@@ -82,10 +82,6 @@ def columns(*whats):
     print("</div>")
 
 
-def side_by_side(tf1, tf2):
-    columns(f"compat_v1/{tf1}", f"reference/{tf2}")
-
-
 def old_and_new(topic):
     columns(f"{GUIDE}/{topic}/old.py", f"{GUIDE}/{topic}/new.py")
 
