@@ -44,10 +44,12 @@ nav:
   - Look it up:
       - differences.md
       - symbols.md
+      - sources.md
       - inspect.md
       - porting.md
       - checking.md
       - coverage.md
+      - export.md
       - compat.md
       - data.md
       - runs.md

@@ -49,6 +49,9 @@ def test_an_entry_can_cut_and_transpose_and_the_rest_can_be_ignored(prefix, tmp_
     }
     expected = [saved_values(prefix)["W1"][:, 1:3].T]
     np.testing.assert_equal(weights_after(prefix, port, weight_map, tmp_path), expected)
+    left_out = tfparity.convert(prefix, port, tmp_path / "b.keras", weight_map=weight_map).left_out
+    assert left_out["W2"] == "the map does not name it"
+    assert left_out.keys() == saved_values(prefix).keys() - {"W1"}
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])

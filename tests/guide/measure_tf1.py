@@ -377,6 +377,7 @@ def keras_steps(optimizer, gradient, count=1):
     """As `steps`, for an optimizer of Keras 2.2, with every read before every write."""
     weight = tf.Variable(0.0)
     writes = optimizer.get_updates(loss=weight * gradient, params=[weight])
+    writes = [tf.assign(*write) if isinstance(write, tuple) else write for write in writes]
     written, session, places = [write.op.inputs[1] for write in writes], start(), [0.0]
     for _ in range(count):
         session.run(writes, dict(zip(written, session.run(written))))
@@ -397,6 +398,56 @@ def optimizer_decay():
 @measured
 def rmsprop_epsilon():
     return keras_steps(keras.optimizers.RMSprop(0.1), 1e-4)[0]
+
+
+@measured
+def clipnorm_in_keras_2():
+    weights = [tf.Variable(0.0), tf.Variable(0.0)]
+    optimizer = keras.optimizers.SGD(1.0, clipnorm=1.0)
+    updates = optimizer.get_updates(3 * weights[0] + 4 * weights[1], weights)
+    session = start()
+    session.run(updates)
+    return -session.run(weights[0])
+
+
+@measured
+def nadam_schedule():
+    return keras_steps(keras.optimizers.Nadam(1.0), 1.0, 10)[9]
+
+
+@measured
+def default_rates():
+    return keras_steps(keras.optimizers.get("adadelta"), 1.0)[0]
+
+
+@measured
+def activity_penalty():
+    layer = keras.layers.ActivityRegularization(l1=1.0)
+    layer(tf.ones([8, 1]))
+    return value(layer.losses[0])
+
+
+@measured
+def masked_steps_in_the_loss():
+    model = tf.keras.Sequential([tf.keras.layers.Masking(input_shape=(4, 1))])
+    model.compile("sgd", "mse")
+    return model.test_on_batch(np.eye(4, 1)[None], np.zeros((1, 4, 1)))
+
+
+@measured
+def masked_steps_in_bidirectional():
+    adding = {"activation": None, "kernel_initializer": "ones", "recurrent_initializer": "ones"}
+    layer = keras.layers.Bidirectional(keras.layers.SimpleRNN(1, return_sequences=True, **adding))
+    return value(layer(keras.layers.Masking()(tf.constant([[[1.0], [1.0], [0.0]]]))))[0, -1, 0]
+
+
+@measured
+def gru_reset_gate():
+    layer = keras.layers.GRU(2, recurrent_activation="sigmoid", use_bias=False)
+    output, session = layer(tf.constant(noise(1, 5, 3))), start()
+    for weight in layer.weights:
+        weight.load(3 * noise(*weight.shape.as_list()), session)
+    return session.run(output)[0, 0]
 
 
 @measured

@@ -5,7 +5,7 @@ import re
 import keras
 import pytest
 
-from tests.guide.experiments import layers, losses, optimizers, replicas, tutorials  # noqa: F401
+from tests.guide.experiments import keras2, layers, losses, optimizers, replicas, tutorials  # noqa: F401
 from tests.guide.experiments.registry import EXPERIMENTS
 from tfparity import compat
 from tfparity.differences import catalogue

@@ -16,6 +16,7 @@ from tf_keras.src.layers.normalization.batch_normalization_v1 import (
 )
 from tf_keras.src.optimizers import optimizer_v1 as standalone_optimizers
 from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
+from tf_keras.src.utils import version_utils
 
 __all__ = [
     "BatchNormalizationV1",
@@ -41,12 +42,31 @@ def plain_tracing(phase: Any) -> Iterator[None]:
         return loop(*arguments, **named | {"return_all_outputs": True})
 
     with ExitStack() as undo:
+        undo.enter_context(_swapping_back())
         undo.enter_context(patch.object(backend, "rnn", whole_loop))
         undo.enter_context(patch.object(backend, "global_learning_phase_is_set", lambda: True))
         undo.enter_context(patch.object(backend, "learning_phase", lambda: phase))
         for layer in (tf_keras.layers.LSTM, tf_keras.layers.GRU):
             undo.enter_context(patch.object(layer, "_could_use_gpu_kernel", never, create=True))
         yield
+
+
+@contextmanager
+def _swapping_back() -> Iterator[None]:
+    """In a graph, `tf_keras` gives each class TF1's base class, which breaks its eager objects."""
+    swap, bases = version_utils.swap_class, dict[type, tuple[type, ...]]()
+
+    def noting_swap(cls: type, *others: Any) -> Any:
+        bases.setdefault(cls, cls.__bases__)
+        return swap(cls, *others)
+
+    try:
+        with patch.object(version_utils, "swap_class", noting_swap):
+            yield
+    finally:
+        for cls, before in reversed(bases.items()):
+            if cls.__bases__ != before:
+                cls.__bases__ = before
 
 
 def noting_compile(note: Callable[..., None]) -> Any:

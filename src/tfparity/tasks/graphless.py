@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from typing import Any
@@ -27,6 +27,7 @@ from tfparity.weights.layouts import Link
 from tfparity.weights.optimizer_state import SlotRule
 from tfparity.weights.weight_map import map_links, read_map
 
+POWER = re.compile(r"beta([12])_power$")
 # With no graph to experiment on, only optimizers whose slots are known can take TF1's.
 STOCK_SLOTS = {
     "Adam": ("Adam", [SlotRule(0), SlotRule(1)]),
@@ -61,7 +62,43 @@ def fill_without_graph(model: Original, port: Port, options: Options, undo: Exit
             weights[link.index].assign(link.value(state))
         if port.compiled:
             report.carried = _fill_optimizer(port.model, links, state, undo)
+        report.left_out = _left_out(model.values, links, options, carried=bool(report.carried))
     return report
+
+
+def _left_out(
+    saved: State, links: list[Link], options: Options, *, carried: bool
+) -> dict[str, str]:
+    """The reason for each saved variable that is not written."""
+    used, averages = {part for link in links for part in link.parts}, shadows(saved)
+    averaged_weights = {shadow for name, shadow in averages.items() if name in used}
+    reasons = {}
+    for name, value in saved.items():
+        if name in used:
+            if options.ema and name in averages:
+                reasons[name] = "--ema takes its moving average instead"
+        elif name in averaged_weights:
+            if not options.ema:
+                reasons[name] = "a moving average of a weight, which --ema takes"
+        elif is_model_variable(name, value):
+            reasons[name] = "the map does not name it"
+        elif not (carried and _is_carried(name, used)):
+            reasons[name] = "state of training that the port has no place for"
+    return reasons
+
+
+def _is_carried(name: str, used: set[str]) -> bool:
+    """Whether it is a count of steps, or the slot of a weight that the port has."""
+    if slot := SLOT.fullmatch(name):
+        return bool(_owner(slot["variable"], used))
+    return name.endswith("global_step") or bool(POWER.search(name))
+
+
+def _owner(path: str, names: Container[str]) -> str:
+    """The variable scope in which the optimizer was made comes before the variable's name."""
+    while path and path not in names:
+        path = path.partition("/")[2]
+    return path
 
 
 def _sample_entry(weight: Any, state: State) -> str:
@@ -101,7 +138,7 @@ def _fill_optimizer(model: Any, links: list[Link], state: State, undo: ExitStack
     powers = {
         name: getattr(optimizer, f"beta_{match[1]}", 0.0)
         for name in state
-        if (match := re.search(r"beta([12])_power$", name))
+        if (match := POWER.search(name))
     }
     count, basis = steps_taken(state, step, powers)
     step_counter(optimizer).assign(count)
@@ -141,9 +178,5 @@ def _slots_by_variable(state: State, kind: str) -> dict[str, list[str]]:
     slots = defaultdict(list)
     for name in sorted(state):
         if (match := SLOT.fullmatch(name)) and match["optimizer"] == kind:
-            # The variable scope in which the optimizer was made comes before the variable's name.
-            owner = match["variable"]
-            while owner and owner not in state:
-                owner = owner.partition("/")[2]
-            slots[owner].append(name)
+            slots[_owner(match["variable"], state)].append(name)
     return slots
