@@ -101,6 +101,7 @@ def minimize(optimizer: Optimizer, loss: Any, weights: Sequence[Any]) -> tuple[A
             clipped = _clipped([tf.convert_to_tensor(g) for g, _ in pairs], optimizer.config)
             built.get_gradients = lambda *_: clipped
             updates = built.get_updates(loss, [weight for _, weight in pairs])
+            updates = [u[0].assign(u[1]) if isinstance(u, tuple) else u for u in updates]  # Nadam's
             spares = len(pairs) if optimizer.kind == "Adam" and not built.amsgrad else 0
             counts = [] if built.weights[0] is built.iterations else [built.iterations]
             return tf.group(updates), [*counts, *built.weights[: len(built.weights) - spares]]

@@ -55,7 +55,10 @@ class Tracked:
         ]
 
     def _matches(self, root: Any, index: int) -> Iterator[tuple[Any, int]]:
-        queue, seen = deque([(root, index)]), set()
+        parts = [x for x in getattr(root, "submodules", ()) if hasattr(x, "saved_variables")]
+        # A stand-in knows its own, wherever it is: it may stand for the whole model.
+        known = [(v, node) for part in parts for node, v in part.saved_variables.items()]
+        queue, seen = deque([*known, (root, index)]), set()
         while queue:
             thing, index = queue.popleft()
             if id(thing) in seen:
@@ -63,9 +66,7 @@ class Tracked:
             seen.add(id(thing))
             if isinstance(thing, tf.Variable):
                 yield thing, index
-            elif hasattr(thing, "saved_variables"):  # a stand-in knows its own
-                queue.extend((variable, node) for node, variable in thing.saved_variables.items())
-            else:
+            elif not hasattr(thing, "saved_variables"):
                 own, edges = tf.train.TrackableView.children(thing), self.children(index)
                 # A lookup layer counted as having weights only until it had its vocabulary.
                 saved = [edges.pop(name) for name in list(edges) if WITH_WEIGHTS.fullmatch(name)]
