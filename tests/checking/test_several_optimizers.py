@@ -121,7 +121,9 @@ class Gan(keras.Model):
 
 @pytest.mark.parametrize("in_turn", [True, False])
 def test_a_gan_with_a_gradient_penalty(in_turn):
-    report = checked(gan, lambda: Gan(in_turn), **ENDS)
+    port = Gan(in_turn)
+    port(np.zeros([1, 2]))
+    report = checked(gan, port)
     assert report.equivalent, str(report)
     assert any("in a run each" in guess for guess in report.guesses) == in_turn
 

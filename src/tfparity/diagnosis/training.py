@@ -11,10 +11,12 @@ from tfparity.diagnosis import rules
 from tfparity.diagnosis.divergence import Divergence
 from tfparity.diagnosis.forward import as_finding
 from tfparity.diagnosis.rules import gradients, loss, penalty, reduction, state, update
+from tfparity.diagnosis.unknown_update import unknown_update
 
 RULES: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
     "loss": [
         penalty.in_loss,
+        loss.setting_of_one,
         loss.swapped,
         loss.output_weights,
         loss.broadcast,
@@ -31,13 +33,13 @@ RULES: dict[Stage, list[Callable[[Evidence, Step], Finding | None]]] = {
         gradients.scaled,
         loss.guarded_logarithm,
     ],
-    "update": [update.confirmed],
+    "update": [update.guarded, update.confirmed],
     "state": [state.averages, state.not_updated, state.momentum, state.variance],
 }
 PLACES = {
     "loss": loss.unknown,
     "gradients": gradients.unknown,
-    "update": update.unknown,
+    "update": unknown_update,
     "state": state.unknown,
 }
 

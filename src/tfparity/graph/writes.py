@@ -48,6 +48,8 @@ def writes_beside(
         for node in waiting[name]:
             behind = [flow[other] for other in flow.upstream(node.inputs[1:])]
             kind = _kind(runner, node, flow[name], behind, reads_data=node.name in of_data)
+            if kind == "copy" and name in rewritten and flow[name] in behind:
+                kind = "update"  # a trained weight is pulled towards another, as to where it began
             kind = "frozen layer's update" if kind == "update" and name in statistics else kind
             found.append(Write(node, name, kind, node.name in of_data))
             if kind == "update":  # what it reads matters too, such as a count for each centre

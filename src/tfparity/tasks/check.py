@@ -81,7 +81,7 @@ def compared(
             verdict.mismatches += unkept
             agrees &= rig.options.output is None
         lockstep = check_training(rig, verdict, forward_agrees=agrees)
-        if lockstep and "gradients" in verdict.checked and not verdict.mismatches:
+        if lockstep and "loss" in verdict.checked and not verdict.mismatches:
             audit(training_bench(lockstep), verdict)
         verdict.left_out = left_out(rig, lockstep.carried if lockstep else ())
         verdict.accept(options.accept)

@@ -6,6 +6,7 @@ They are known by the values that they take, so a hand-written one is found on e
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ class Clock:
     phase: int = 0
     cycle: int = 0  # the steps after which it starts again, if it does
 
-    def at(self, steps: int) -> float:
+    def at(self, steps: Any) -> Any:
+        """For a count, or an array of them."""
         ticks = ((steps % self.cycle if self.cycle else steps) + self.phase) // self.period
         return self.start * self.ratio**ticks + self.pace * ticks
 

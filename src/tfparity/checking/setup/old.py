@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from copy import replace
 from typing import Any
 
 from tfparity.checking.options import Options, by_name, name_of, names_of
@@ -36,6 +37,8 @@ def open_old(
     trainings = find_trainings(runner)
     training, loss = _choose_training(runner, trainings, options)
     averages = shadows(model.values)
+    if ends is None and loss is None and options.output is None and options.inputs is None:
+        options = replace(options, output=_generated(runner, trainings, trained))
     ends = ends or _find_ends(runner, loss, options, averages)
     weights, constants = graph_weights(runner.flow, model.values, ends.inputs, ends.outputs)
     on_averages = any(weight.name in averages.values() for weight in weights)
@@ -51,6 +54,19 @@ def open_old(
             raise InputError(f"the graph and the checkpoint are mismatched: no value for {part}")
     state |= averaged(state, averages, options.ema)
     return Old(runner, ends, trainings, training, loss, weights, state, averages)
+
+
+def _generated(runner: GraphRunner, trainings: list[Training], port: Sequence[Any]) -> str | None:
+    """What a GAN makes. A port that trains both of its networks is taken to return that."""
+    flow, trained = runner.flow, {name for each in trainings for name in each.variables}
+    losses = [each.loss for each in trainings if each.loss]
+    if not losses or len(port) < len(trained):
+        return None
+    widest = max(losses, key=lambda loss: len(placeholders(runner, [loss])[0]))
+    made = next(iter(find_endpoints(runner, widest).chosen), None)
+    judges = [t for t in trainings if made and flow.upstream([made]).isdisjoint(t.variables)]
+    judged = any(flow[str(made)].name in flow.upstream([str(t.loss)]) for t in judges if t.loss)
+    return made if judged else None
 
 
 def _fed(runner: GraphRunner, options: Options) -> list[str]:

@@ -75,6 +75,13 @@ class Reading:
         return self.beside.afterwards
 
     @property
+    def old_ops(self) -> list[str]:
+        """All that TF1 runs for one step."""
+        training = self.rig.old.training
+        own = [*training.targets, *training.loose_updates] if training else []
+        return [*own, *self.together, *itertools.chain(*self.afterwards)]
+
+    @property
     def data(self) -> list[str]:
         ends = self.rig.old.ends
         return [*ends.inputs, *ends.loss_inputs, *ends.labels]

@@ -38,7 +38,6 @@ class Counterparts:
     port_clocks: list[tuple[Any, Clock]] = field(default_factory=list)
     # Numbers that follow no simple rule, but the same on both sides, as Nadam's product does.
     numbers: list[tuple[str, Any]] = field(default_factory=list)
-    stalled: list[str] = field(default_factory=list)  # TF1's numbers that no step here changed
 
 
 def learn_counterparts(
@@ -77,7 +76,6 @@ def learn_counterparts(
     histories = dict(zip(numbers, zip(*ours, strict=True), strict=True))
     found.old_clocks = {name: c for name, values in histories.items() if (c := fit_clock(values))}
     irregular = {name: values for name, values in histories.items() if name not in found.old_clocks}
-    found.stalled = [name for name, values in irregular.items() if len(set(values)) == 1]
     for variable, values in zip(scalars, zip(*theirs, strict=True), strict=True):
         if clock := fit_clock(values):
             found.port_clocks.append((variable, clock))
@@ -118,9 +116,7 @@ def _acts_in_rounds(stepper: Stepper, numbers: list[str]) -> bool:
     chooses = any(flow[name].op in CHOICES for name in timed - flow.upstream(rates))
     optimizers = stepper.reading.optimizers
     wrapped = any(each.gradient_accumulation_steps for each in optimizers)
-    in_branch = any(
-        node.caller for node in stepper.trace.flow.nodes.values() if "Assign" in node.op
-    )
+    in_branch = any(node.caller for node, _ in stepper.trace.writes)
     return chooses or wrapped or in_branch
 
 

@@ -1,7 +1,5 @@
 """Enter the steps of training in the verdict: what differed, what was covered, and what was not."""
 
-from collections.abc import Iterator
-
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.report import Finding
 from tfparity.checking.setup.readings import Reading
@@ -9,11 +7,11 @@ from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.runs import SAVED, Runs
 from tfparity.checking.stages.schedule import HORIZON
 from tfparity.checking.stages.stepping import AS_IT_IS
+from tfparity.checking.stages.unreached import unreached
 from tfparity.checking.verdict import STAGES, Gap, Verdict
-from tfparity.graph.flow import ops
+from tfparity.measure import COARSEST, SLACK
 
 TRAINING_STAGES = STAGES[2:]
-CLIPS = ops("Minimum Maximum ClipByValue")
 WORTH_SAYING = 1e-3  # a fault of this share of a gradient, if it could pass
 
 
@@ -38,7 +36,7 @@ def enter_steps(evidence: Evidence, runs: Runs, masks: list[Finding], verdict: V
         verdict.mismatches += masks
     if not verdict.mismatches:
         tally.withhold_if_blurred()
-        verdict.gaps += [*reading.beside.gaps, *uncarried, *_unreached(evidence, runs)]
+        verdict.gaps += [*reading.beside.gaps, *uncarried, *unreached(evidence, runs)]
 
 
 def _needless_averages(reading: Reading) -> list[Finding]:
@@ -66,36 +64,6 @@ def _uncarried(evidence: Evidence) -> list[Gap]:
         return []
     what = f"no variable of the port follows {lost[0]}, so its saved value cannot be carried over"
     return [Gap("update", lost[0], what, "keep that state as TF1 does")]
-
-
-def _unreached(evidence: Evidence, runs: Runs) -> Iterator[Gap]:
-    stepper, rig = evidence.stepper, evidence.rig
-    if rig.old.training is None:
-        return
-    if untried := runs.untried:
-        what = (
-            f"the update may change at steps {', '.join(map(str, untried))}, which were not tried"
-        )
-        yield Gap(
-            "update", rig.old.training.targets[0], what, "compare them by eye, and --accept it"
-        )
-    if stepper.reading.shares_gradients:
-        return
-    # With no gradient in hand, no trial can make it as large as a clip needs.
-    flow, trace = rig.old.runner.flow, stepper.trace
-    ours = flow.upstream(each.write.name for each in stepper.trained.values())
-    ours = (ours & flow.downstream(stepper.reading.data)) - flow.upstream(
-        [*rig.setup.outputs, *stepper.losses]
-    )
-    theirs = trace.flow.downstream(trace.inputs) - trace.flow.upstream(
-        [*trace.returned, *trace.losses]
-    )
-    theirs &= trace.flow.upstream(n.name for n in trace.flow.nodes.values() if "Assign" in n.op)
-    for side, graph, names in (("TF1", flow, ours), ("the port", trace.flow, theirs)):
-        clips = [n for n in graph.in_order(names) if n.op in CLIPS and "grad" not in n.name]
-        for node in clips[:1]:
-            what = f"{side} clips in its update, and the steps could only be compared as wholes"
-            yield Gap("update", node.name, what, "compare the bounds by eye, and --accept it")
 
 
 def _note_coverage(evidence: Evidence, verdict: Verdict) -> None:
@@ -130,6 +98,10 @@ def _bound(evidence: Evidence) -> str:
     for _, _, step in evidence.steps:
         for index, measure in step.measures.get("gradients", {}).items():
             if measure.size and not measure.vanishes:
-                shares[index] = min(shares.get(index, 1.0), measure.limit / measure.size)
+                coarsest = measure.slack * COARSEST["gradients"] / SLACK["gradients"]
+                share = min(measure.limit, coarsest) / measure.size
+                shares[index] = min(shares.get(index, share), share)
     worst = max((share for share in shares.values() if share < 1), default=0.0)
-    return f"; a fault of under {worst:.1%} of one could pass" if worst > WORTH_SAYING else ""
+    faint = sum(share >= 1 for share in shares.values())
+    words = f"; a fault of under {worst:.1%} of one could pass" if worst > WORTH_SAYING else ""
+    return words + (f"; {faint} too small beside the others to show a fault" if faint else "")

@@ -1,5 +1,6 @@
 """The steps that are tried. Each run aims at something that real training meets late or rarely."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,14 +11,17 @@ from tfparity.checking.stages.optimizers import Optimizers
 from tfparity.checking.stages.schedule import HORIZON, Schedule
 from tfparity.checking.stages.stepping import AS_IT_IS, Steering
 from tfparity.checking.trials.batches import Batch
+from tfparity.graph.flow import ops
 from tfparity.graph.runner import State
 
 FRESH, SAVED, LATER = "from a fresh optimizer", "from the saved state", "later in training"
 INFLATED, FADED = "with large weights", "with faded slots"
+BROKEN = "on gradients that are not finite"
 # Powers of two scale exactly. Small weights round less, and so show a small step sharply.
 SMALL, LARGE = 2.0**-10, 2.0**10
 MOST_TURNS, FEW_TURNS = 24, 3  # the second is for a model whose step is costly
 MANY_NUMBERS = 200_000  # in a batch
+GUARDS = ops("IsNan IsInf IsFinite")
 
 
 class Trial(NamedTuple):
@@ -109,6 +113,15 @@ class Runs:
             scales = [1e-6] if self.costly else [1e-8, 1e-6, 1e-4]
             trials = self._probes(aim, *((scale, SMALL) for scale in scales))
             yield Run(FADED, optimizers.start_faded(changed), trials)
+            for scale in (math.nan, math.inf) if self._guards_gradients else ():
+                yield Run(BROKEN, optimizers.start_fresh(changed), self._probes(aim, (scale, 1)))
+
+    @property
+    def _guards_gradients(self) -> bool:
+        """Whether TF1 may survive a gradient that is not finite."""
+        flow = self.rig.old.runner.flow
+        after = flow.downstream(each.gradient for each in self.optimizers.stepper.trained.values())
+        return any(flow[name].op in GUARDS for name in after & flow.needed(self.reading.old_ops))
 
     @property
     def _turns(self) -> list[int]:

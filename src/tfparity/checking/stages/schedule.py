@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from tfparity.checking.stages.optimizers import Optimizers
-from tfparity.graph.flow import COPIES, VARIABLES, Flow, Node, ops
+from tfparity.graph.flow import COPIES, VARIABLES, Array, Flow, Node, ops
+from tfparity.graph.timing import COMPARISONS, Source, turns_of
 from tfparity.graph.training import Trained
 from tfparity.weights.optimizer_state import rate_at, schedule_of
 
 HORIZON = 10_000_000  # steps up to which the two sides are compared
-TESTS = ops("FloorMod Mod FloorDiv Equal NotEqual Less LessEqual Greater GreaterEqual")
+TESTS = COMPARISONS | ops("FloorMod Mod FloorDiv")
 
 
 @dataclass
@@ -78,7 +79,37 @@ class Schedule:
         nodes = self.flow.upstream([tensor] if tensor else [])
         settings = vars(schedule).values() if schedule else ()
         theirs = {number for value in settings for number in _whole_numbers(value)}
-        return theirs | self._old_steps(self.flow[name] for name in nodes)
+        ours = [self.flow[name] for name in nodes]
+        return _merged(theirs | self._old_steps(ours), self._old_turns(ours))
+
+    def _old_turns(self, nodes: Iterable[Node]) -> set[int]:
+        state, clocks = self.rig.old.state, self.optimizers.pairs.old_clocks
+
+        def source(node: Node, steps: Array) -> Any:
+            if node.name in clocks:
+                return clocks[node.name].at(steps)
+            return self.feeds.get(node.output, state.get(node.name))
+
+        return _turns_among(self.flow, nodes, source)
+
+    def _port_turns(self, nodes: Iterable[Node]) -> set[int]:
+        trace = self.stepper.trace
+        clocks = {trace.node_of(v): clock for v, clock in self.optimizers.pairs.port_clocks}
+
+        def source(node: Node, steps: Array) -> Any:
+            return clocks[node.name].at(steps) if node.name in clocks else self._held.get(node.name)
+
+        return _turns_among(trace.flow, nodes, source)
+
+    @cached_property
+    def _held(self) -> dict[str | None, Array]:
+        """The numbers that the port keeps in variables."""
+        numbers = (v for v in self.stepper.variables if v.shape.rank == 0 and v.dtype.is_numeric)
+        return {self.stepper.trace.node_of(v): np.asarray(v) for v in numbers}
+
+    @cached_property
+    def _worked_out(self) -> set[int]:
+        return self._old_turns(self._timed[0]) | self._port_turns(self._timed[1])
 
     def _old_steps(self, nodes: Iterable[Node]) -> set[int]:
         """The steps at which a counter reaches the numbers that these nodes hold."""
@@ -111,10 +142,8 @@ class Schedule:
     @cached_property
     def _timed(self) -> tuple[list[Node], list[Node]]:
         """The ops of each side that follow from its counters alone."""
-        rig, trace, pairs = self.rig, self.stepper.trace, self.optimizers.pairs
-        assert rig.old.training is not None
-        later = [name for names in self.stepper.reading.afterwards for name in names]
-        step = self.flow.needed([*rig.old.training.targets, *later, *self.stepper.losses])
+        trace, pairs = self.stepper.trace, self.optimizers.pairs
+        step = self.flow.needed([*self.stepper.reading.old_ops, *self.stepper.losses])
         arrays = [name for name in step if self.flow[name].op in VARIABLES]
         arrays = [name for name in arrays if self.flow[name].declared_shape]
         ours = _computed_from(self.flow, pairs.old_clocks, arrays) & step
@@ -133,19 +162,14 @@ class Schedule:
             [n for n in side if n.op in TESTS or not tests_only] for side in self._timed
         )
         trace = self.stepper.trace
-        held = {
-            trace.node_of(v): v
-            for v in self.stepper.variables
-            if v.shape.rank == 0 and v.dtype.is_numeric
-        }
         values = [
-            np.asarray(held[node.name]) if node.name in held else trace.flow.constant(node.output)
+            self._held.get(node.name, trace.flow.constant(node.output))
             for node in _operands(trace.flow, theirs)
             if node.name not in self._port_clocks
         ]
         found = {number for value in values for number in _whole_numbers(value)}
         found |= self._old_steps(_operands(self.flow, ours))
-        return sorted(turn for turn in found if turn > 2)
+        return sorted(turn for turn in _merged(found, self._worked_out) if turn > 2)
 
     @property
     def tabled(self) -> set[int]:
@@ -160,6 +184,20 @@ class Schedule:
         trace, clocks = self.stepper.trace, self.optimizers.pairs.old_clocks
         ours = self.flow.upstream(self.stepper.losses).intersection(clocks)
         return bool(ours or trace.flow.upstream(trace.losses).intersection(self._port_clocks))
+
+
+def _turns_among(flow: Flow, nodes: Iterable[Node], source: Source) -> set[int]:
+    tests = (node for node in nodes if node.op in COMPARISONS)
+    return {turn for test in tests for turn in turns_of(flow, test, source, HORIZON)}
+
+
+def _merged(turns: set[int], more: set[int]) -> set[int]:
+    """The steps on either side of a turn are tried too."""
+    turns = set(turns)
+    for turn in sorted(more):
+        if turns.isdisjoint((turn - 1, turn + 1)):
+            turns.add(turn)
+    return turns
 
 
 def _computed_from(flow: Flow, sources: Iterable[str], others: Iterable[str]) -> set[str]:

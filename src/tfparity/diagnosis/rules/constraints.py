@@ -14,6 +14,7 @@ from tfparity.diagnosis.mending import (
     Proposal,
     with_constraints,
 )
+from tfparity.diagnosis.rules.evidence import factor_between, small_step
 from tfparity.graph.flow import Node, ops
 from tfparity.graph.training import on_new_weight
 
@@ -24,10 +25,7 @@ def later_writes(evidence: Evidence, index: int) -> list[Node]:
     """TF1 applies a constraint by assigning the weight once more."""
     runner, reading = evidence.rig.old.runner, evidence.stepper.reading
     name = evidence.rig.setup.pairing.links[index].parts[0]
-    assert evidence.rig.old.training is not None
-    step = runner.flow.needed(
-        [*evidence.rig.old.training.targets, *itertools.chain(*reading.afterwards)]
-    )
+    step = runner.flow.needed(reading.old_ops)
     writes = [n for n in runner.flow.in_order(step) if name in runner.written_by(n)]
     return [node for node in writes if node is not evidence.stepper.trained[name].write]
 
@@ -56,6 +54,21 @@ def constraints(evidence: Evidence, step: Step) -> Iterator[Proposal]:
         cause = f"TF1 applies a constraint to the {weight.name} after each step, LAYER {theirs}"
         finding = at_weight(rig, "update", failing[0], cause, f"give it `{spelling}`")
         yield Proposal(finding, with_constraints([(weight, constraint)]), failing[:1])
+
+
+def decay_afterwards(evidence: Evidence) -> Iterator[Proposal]:
+    """With no gradient, only a decay moves a weight."""
+    rig, step = evidence.rig, small_step(evidence, 0.0)
+    failing = evidence.failing(step, "update") if step else []
+    if not step or not failing or not later_writes(evidence, failing[0]):
+        return
+    if factor := factor_between(step.tf1.weights[failing[0]], step.port.weights[failing[0]]):
+        factor, weights = round(factor, 7), [rig.port.weights[index] for index in failing]
+        cause = f"TF1 decays the {weights[0].name} of LAYER by a further {factor} after each step"
+        others = f", and {len(failing) - 1} more weights," * (len(failing) > 1)
+        fix = f"give it{others} the constraint `lambda w: {factor} * w`"
+        decays = with_constraints([(weight, lambda w: factor * w) for weight in weights])
+        yield Proposal(at_weight(rig, "update", failing[0], cause, fix), decays, failing)
 
 
 def _stock_constraints(evidence: Evidence, nodes: list[Node]) -> Iterator[tuple[str, Any]]:

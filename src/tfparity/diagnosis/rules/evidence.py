@@ -8,6 +8,9 @@ import numpy as np
 
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
+from tfparity.checking.stages.judging import judged_probe
+from tfparity.checking.stages.runs import SMALL
+from tfparity.checking.stages.stepping import Steering, Step
 from tfparity.graph.flow import Array, Flow, Node, node_name
 from tfparity.measure import norm
 
@@ -36,6 +39,27 @@ def constants_near(flow: Flow, nodes: Iterable[Node]) -> list[float]:
         near = flow.nearby(node, flow.parents, 12)
         found += [flow.scalar(other.output) for other in near if other.op == "Const"]
     return list(dict.fromkeys(value for value in found if value is not None))
+
+
+def update_constants(evidence: Evidence) -> list[float]:
+    """The numbers in TF1's update of one weight."""
+    flow, state = evidence.rig.old.runner.flow, evidence.rig.old.state
+    gradients = {node_name(each.gradient) for each in evidence.stepper.trained.values()}
+    names = flow.upstream([evidence.group.trained.write.name], gradients)
+    names -= {*evidence.optimizers.numbers}
+    held = (state[name] for name in names if name in state and not state[name].shape)
+    numbers = {float(str(value)) for value in held if value.dtype.kind == "f"}
+    return sorted(filter(None, {*numbers, *(flow.scalar(f"{name}:0") for name in names)}))
+
+
+def small_step(evidence: Evidence, gradients: float) -> Step | None:
+    """A first step from small weights, in whose rounding no change is lost."""
+    optimizers, rig = evidence.optimizers, evidence.rig
+    state = optimizers.start_fresh(rig.revealing_state)
+    try:
+        return judged_probe(evidence.stepper, rig.batch(0), state, Steering(gradients, SMALL))
+    finally:
+        evidence.stepper.restore(optimizers.fresh)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tfparity.diagnosis.mending import (
     twin_of,
 )
 from tfparity.diagnosis.old_optimizer import old_optimizer
-from tfparity.diagnosis.rules.evidence import factor_between
+from tfparity.diagnosis.rules.evidence import factor_between, small_step
 from tfparity.ports.port import is_library_object
 from tfparity.weights.optimizer_state import rate_at, schedule_of
 
@@ -47,9 +47,11 @@ def several_optimizers(evidence: Evidence, step: Step) -> Iterator[Proposal]:
     yield Proposal(finding, replaced(port, several), [i for group in groups for i in group.indices])
 
 
-def factor_on_some(evidence: Evidence, step: Step) -> Iterator[Proposal]:
+def factor_on_some(evidence: Evidence) -> Iterator[Proposal]:
     """As when the biases learn twice as fast."""
-    group, failing = evidence.group, evidence.failing(step, "update")
+    group, step = evidence.group, small_step(evidence, 1.0)
+    if not step or not (failing := evidence.failing(step, "update")):
+        return
     port, factor = group.optimizer, factor_between(*evidence.changes(step, failing[0]))
     if not factor or len(failing) == len(group.indices) or not is_library_object(port):
         return

@@ -80,22 +80,44 @@ def _settings(evidence: Evidence, options: dict[str, Any]) -> Iterator[tuple[str
         if isinstance(old, bool):
             yield name, not old
         elif isinstance(old, float | int) and name != "axis":
-            yield from ((name, round(new, 7)) for c in constants for new in (c, 1 - c))
+            values = (round(new, 7) for c in constants for new in (c, 1 - c))
+            yield from ((name, new) for new in values if new != old)
 
 
-def setting(evidence: Evidence, step: Step) -> Finding | None:
-    loss, terms = _port_loss(evidence), terms_of(evidence, step)
+def _other_setting(evidence: Evidence, loss: Any, agrees: Callable[[], bool]) -> Finding | None:
     if not isinstance(loss, keras.Loss):
         return None
     arguments = loss_arguments(loss)
     options = dict(arguments or vars(loss))
     for name, new in _settings(evidence, options):
         with changed([loss], {name: new}), mock.patch.dict(arguments, {name: new}):
-            confirmed = terms.given_by(loss)
+            confirmed = agrees()
         if confirmed:
             cause = f"TF1's loss uses {name} {show(new)}, the port's uses {show(options[name])}"
             slug = "loss-on-probabilities" if name == "from_logits" else None
             return at_loss(evidence, cause, f"pass `{name}={show(new)}`", slug)
+    return None
+
+
+def setting(evidence: Evidence, step: Step) -> Finding | None:
+    loss, terms = _port_loss(evidence), terms_of(evidence, step)
+    return _other_setting(evidence, loss, lambda: terms.given_by(loss))
+
+
+def setting_of_one(evidence: Evidence, step: Step) -> Finding | None:
+    """Of the losses on several outputs."""
+    if not (losses := _by_output(evidence)):
+        return None
+    given = evidence.rig.port.model.get_compile_config()["loss_weights"]
+    weights = np.array(keras.tree.flatten(given) if given else [1] * len(losses), float)
+
+    def agrees() -> bool:
+        return np.allclose(_shares(evidence, losses) @ weights, 1, rtol=1e-4)
+
+    for loss in losses:
+        if finding := _other_setting(evidence, loss, agrees):
+            finding.fix += f" to {type(loss).__name__}"
+            return finding
     return None
 
 

@@ -11,7 +11,7 @@ from tfparity.checking.findings import show
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.stepping import Step
 from tfparity.diagnosis.old_optimizer import OldOptimizer
-from tfparity.diagnosis.rules.evidence import factor_between
+from tfparity.diagnosis.rules.evidence import factor_between, update_constants
 from tfparity.diagnosis.rules.rates import Change, other_rate
 from tfparity.weights.optimizer_state import rate_at, schedule_of
 
@@ -125,17 +125,29 @@ def _other_spared(evidence: Evidence, step: Step) -> Change:
     return Change({"spared": spared}, cause, "exclude them from weight decay")
 
 
-def guesses(evidence: Evidence, constants: list[float]) -> Iterator[Change]:
-    """Each setting left out, and each with the nearest of TF1's `constants` in its place."""
-    port = evidence.group.optimizer
+def guesses(evidence: Evidence) -> Iterator[Change]:
+    """Each setting left out or switched on, and each with one of TF1's constants in its place."""
+    port, constants = evidence.group.optimizer, update_constants(evidence)
+    for name in ("amsgrad", "nesterov", "centered"):
+        if getattr(port, name, None) is False:
+            cause = f"TF1 steps as with {name}, which the port's optimizer does not use"
+            yield Change({name: True}, cause, f"pass `{name}=True`")
+    name = "gradient_accumulation_steps"
+    for turn in evidence.schedule.turns(tests_only=True)[:2]:
+        if turn != getattr(port, name):
+            cause = f"TF1 accumulates gradients over {turn} steps, the port over "
+            yield Change(
+                {name: turn}, f"{cause}{getattr(port, name) or 1}", f"pass `{name}={turn}`"
+            )
     for name, value in {**ABSENT, **dict.fromkeys((*CLIPS, "weight_decay"))}.items():
         if getattr(port, name, None) and name != "epsilon":
             cause = f"the port's optimizer uses {name} {show(getattr(port, name))}, TF1's does not"
             yield Change({name: value}, cause, f"remove `{name}`")
-    for name in ("beta_1", "beta_2", "rho", "momentum", "epsilon", *CLIPS):
+    usual = ("beta_1", "beta_2", "rho", "momentum", "epsilon", *CLIPS)
+    for name in dict.fromkeys([*usual, *getattr(port, "settings", ())]):
         given = getattr(port, name, None)
         if (
-            isinstance(given, float | int)
+            type(given) in (float, int)
             and given > 0
             and not any(_same(given, c) for c in constants)
         ):

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfparity import compat
-from tfparity.checking.findings import at_weight, show
+from tfparity.checking.findings import at_weight
 from tfparity.checking.report import Finding
 from tfparity.checking.stages.evidence import Evidence
+from tfparity.checking.stages.runs import BROKEN
 from tfparity.checking.stages.stepping import Step
 from tfparity.diagnosis.mending import (
     Proposal,
@@ -16,22 +17,30 @@ from tfparity.diagnosis.mending import (
     with_settings,
 )
 from tfparity.diagnosis.old_optimizer import OldOptimizer, old_optimizer
-from tfparity.diagnosis.rules.constraints import constraints, later_writes
-from tfparity.diagnosis.rules.evidence import UNKNOWN, at_update, constants_near
+from tfparity.diagnosis.rules.constraints import constraints, decay_afterwards
+from tfparity.diagnosis.rules.evidence import at_update
 from tfparity.diagnosis.rules.groups import factor_on_some, several_optimizers
 from tfparity.diagnosis.rules.optimizer_rules import other_rule
 from tfparity.diagnosis.rules.optimizer_settings import differences, estimates, guesses
 from tfparity.diagnosis.rules.rates import Change
-from tfparity.graph.flow import node_name
-from tfparity.graph.training import clipping
 from tfparity.ports.port import is_library_object
 
 MOST_TRIED, FEW_TRIED = 16, 2  # each costs a trace of the port; the second is for a large one
 FAMILIES = {"Momentum": "SGD", "AdamW": "Adam", "AdamWeightDecay": "Adam", "RMSProp": "RMSprop"}
 
 
+def guarded(evidence: Evidence, step: Step) -> Finding | None:
+    """Only a gradient that is not finite parts the two, and TF1's weights stay finite."""
+    if {taken.run for taken in evidence.steps if taken.step.failing("update")} != {BROKEN}:
+        return None
+    cause = (
+        "TF1 guards its step against gradients that are not finite; the port does not do so alike"
+    )
+    return at_update(evidence, cause, "zero them, or skip the step, as TF1 does")
+
+
 def confirmed(evidence: Evidence, step: Step) -> Finding | None:
-    if not evidence.stepper.reading.shares_gradients or evidence.group.optimizer is None:
+    if evidence.group.optimizer is None:
         return None
     most = FEW_TRIED if evidence.rig.old.large else MOST_TRIED
     proposals = itertools.islice(_proposals(evidence, step), most)
@@ -39,6 +48,10 @@ def confirmed(evidence: Evidence, step: Step) -> Finding | None:
 
 
 def _proposals(evidence: Evidence, step: Step) -> Iterator[Proposal]:
+    if not evidence.stepper.reading.shares_gradients:
+        changes = itertools.chain(estimates(evidence, step), guesses(evidence))
+        yield from (_changed(evidence, [change]) for change in changes)
+        return
     old, port = old_optimizer(evidence, evidence.group), evidence.group.optimizer
     yield from several_optimizers(evidence, step)
     if old and _family(port) not in (None, _family(old.optimizer)):
@@ -60,12 +73,12 @@ def _proposals(evidence: Evidence, step: Step) -> Iterator[Proposal]:
         yield _changed(
             evidence, [change, *(c for c in known if c.settings.keys() != change.settings.keys())]
         )
-    yield from factor_on_some(evidence, step)
+    yield from factor_on_some(evidence)
+    yield from decay_afterwards(evidence)
     if old and other_class and not is_library_object(port):
         yield _other_class(evidence, old, *other_rule(evidence, step, old), known)
-    if old is None:
-        for change in guesses(evidence, _constants(evidence)):
-            yield _changed(evidence, [change, *known])
+    if old is None or not evidence.group.trained.settings:  # it has no kernel that names them
+        yield from (_changed(evidence, [change, *known]) for change in guesses(evidence))
 
 
 def _family(optimizer: Any) -> str | None:
@@ -118,54 +131,3 @@ def _class_name(optimizer: Any) -> str:
     name = type(optimizer).__name__
     ours = getattr(compat, name, None) is type(optimizer)
     return f"tfparity.compat.{name}" if ours else f"keras.optimizers.{name}"
-
-
-def _constants(evidence: Evidence) -> list[float]:
-    """The numbers in TF1's update of one weight."""
-    flow, trained, state = (
-        evidence.rig.old.runner.flow,
-        evidence.group.trained,
-        evidence.rig.old.state,
-    )
-    gradients = {node_name(each.gradient) for each in evidence.stepper.trained.values()}
-    names = flow.upstream([trained.write.name], gradients)
-    held = [
-        float(str(state[n]))
-        for n in names
-        if n in state and not state[n].shape and state[n].dtype.kind == "f"
-    ]
-    return sorted({*held, *filter(None, (flow.scalar(f"{name}:0") for name in names))})
-
-
-def unknown(evidence: Evidence, step: Step) -> Finding:
-    """Say where the steps part, and what each side does there."""
-    failing, (run, number, _) = evidence.failing(step, "update"), evidence.taken(step)
-    when = f"{run} (step {number + 1:,})"
-    if not evidence.stepper.reading.shares_gradients:
-        own = "TF1's train op" if not evidence.group.trained.gradient else "the port's train_step"
-        cause = f"{UNKNOWN}: {own} has a hand-written update, and {when} the steps differ"
-        return at_update(evidence, cause, "compare the losses and the update rules")
-    cause = f"{UNKNOWN}: on the same gradients, {when}, the steps differ"
-    cause += " once the gradients are large" * (step.steering.gradients > 1)
-    trained, port = evidence.group.trained, evidence.group.optimizer
-    clip = clipping(evidence.rig.old.runner.flow, trained.gradient, trained.write)
-    old = trained.optimizer + (f", after {clip[0]} {show(clip[1])}" if clip else "")
-    theirs = type(port).__name__ if port else "its train_step"
-    fix = f"compare TF1's update ({old}) with the port's ({theirs}), and any clipping before them"
-    if again := later_writes(evidence, failing[0]):
-        numbers = (
-            ", ".join(map(show, constants_near(evidence.rig.old.runner.flow, again))) or "none"
-        )
-        cause += (
-            f" for LAYER, which TF1 also writes in {again[0].name}, as a constraint or a decay does"
-        )
-        return at_weight(
-            evidence.rig,
-            "update",
-            failing[0],
-            cause,
-            f"compare that write, whose constants are {numbers}",
-        )
-    if len(failing) < len(step.measures["update"]) / 2:
-        return at_weight(evidence.rig, "update", failing[0], f"{cause} for LAYER", fix)
-    return at_update(evidence, cause, fix)
