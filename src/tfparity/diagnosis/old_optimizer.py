@@ -42,7 +42,7 @@ def old_optimizer(evidence: Evidence, group: Group) -> OldOptimizer | None:
     recipe, rig = _recipe(evidence, group), evidence.rig
     if recipe is None:
         return None
-    settings = {
+    settings: dict[str, Any] = {
         key: float(rig.setup.train_feeds[value.tensor]) if isinstance(value, Unknown) else value
         for key, value in (recipe.settings or {}).items()
     }

@@ -1,18 +1,18 @@
 """The gaps of an update: what either side's step may do, and no trial was sure to make it do."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfparity.checking.ledger.duties import LARGEST, SMALLEST
+from tfparity.checking.ledger.duties import SMALLEST
 from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.runs import Runs
+from tfparity.checking.stages.stepping import Stepper
 from tfparity.checking.verdict import Gap
 from tfparity.graph.flow import Flow, Node, ops
 from tfparity.graph.timing import COMPARISONS
 
 CLIPS = ops("Minimum Maximum ClipByValue")
-LIMITS = CLIPS | COMPARISONS
 BY_EYE = "compare the two sides by eye, and --accept it"
 
 
@@ -20,7 +20,7 @@ class Limit(NamedTuple):
     """A constant with which a step compares, or at which it clips, what follows from the data."""
 
     node: Node
-    value: float
+    value: float | None  # None if it is no constant
     reached: bool  # it follows the gradients, which the trials make tiny and huge
 
 
@@ -42,16 +42,15 @@ def unreached(evidence: Evidence, runs: Runs) -> Iterator[Gap]:
     both = all(any(each.reached for each in own) for own in sides.values())
     for side, own in sides.items():
         for value, node in {e.value: e.node for e in own if both or not e.reached}.items():
-            what = (
-                f"in its step, {side} {'clips at' if node.op in CLIPS else 'tests for'} {value:g}. "
-                "The other side has no such limit, and no trial was sure to come near it"
-            )
+            verb = "clips at" if node.op in CLIPS else "tests for"
+            limit = f"{value:g}, which the other side does not" if value else "a computed limit"
+            what = f"in its step, {side} {verb} {limit}. No trial was sure to come near it"
             yield Gap("update", node.name, what, BY_EYE)
 
 
 def _without(limits: list[Limit], others: list[Limit]) -> list[Limit]:
-    values = {other.value for other in others}
-    return [k for k in limits if not any(math.isclose(k.value, v, rel_tol=1e-6) for v in values)]
+    values = {f"{other.value:.6g}" for other in others if other.value}
+    return [each for each in limits if not each.value or f"{each.value:.6g}" not in values]
 
 
 def _old_limits(evidence: Evidence) -> list[Limit]:
@@ -63,7 +62,7 @@ def _old_limits(evidence: Evidence) -> list[Limit]:
     gradients = [each.gradient for each in stepper.trained.values() if each.gradient]
     nodes = flow.upstream(writes) & flow.downstream([*reading.data, *irregular])
     nodes -= flow.upstream(audited)
-    return _limits(flow, nodes, gradients, steered=reading.shares_gradients)
+    return _limits(stepper, flow, nodes, gradients)
 
 
 def _port_limits(evidence: Evidence) -> list[Limit]:
@@ -76,21 +75,22 @@ def _port_limits(evidence: Evidence) -> list[Limit]:
     audited = [*trace.returned, *(trace.losses if stepper.losses else ())]
     nodes = flow.upstream(writes) & flow.downstream([*trace.inputs, *filter(None, irregular)])
     nodes -= flow.upstream(audited)
-    return _limits(flow, nodes, trace.gradient_tensors, steered=stepper.reading.shares_gradients)
+    return _limits(stepper, flow, nodes, trace.gradient_tensors)
 
 
-def _limits(
-    flow: Flow, names: Iterable[str], gradients: list[str], *, steered: bool
-) -> list[Limit]:
-    before = flow.upstream(gradients)
+def _limits(stepper: Stepper, flow: Flow, names: set[str], gradients: list[str]) -> list[Limit]:
+    steered, before = stepper.reading.shares_gradients, flow.upstream(gradients)
     after = flow.downstream(gradients) - before if steered else set()
+    # A huge gradient shows a clip's limit. A test on the way back repeats one of the loss.
+    settled = dict.fromkeys(CLIPS, after) | dict.fromkeys(COMPARISONS, before)
     found = []
     for node in flow.in_order(names):
-        # A huge gradient shows a clip's limit. A test on the way back repeats a forward one.
-        if node.name not in (after if node.op in CLIPS else before) and node.op in LIMITS:
-            reached = node.name in after
+        if node.op in settled and not (stepper.losses and node.name in settled[node.op]):
             arrays = (flow.constant(tensor) for tensor in node.inputs)
             numbers = [a for a in arrays if a is not None and a.size == 1 and a.dtype.kind in "if"]
-            values = (float(str(number.flat[0])) for number in numbers)
-            found += [Limit(node, v, reached) for v in values if SMALLEST < abs(v) < LARGEST]
+            values = [float(str(number.flat[0])) for number in numbers]
+            limits = [value for value in values if SMALLEST < abs(value) < math.inf]
+            found += [Limit(node, limit, node.name in after) for limit in limits]
+            if node.op in CLIPS and not values and not steered:
+                found.append(Limit(node, None, reached=False))
     return found

@@ -145,7 +145,7 @@ def guesses(evidence: Evidence) -> Iterator[Change]:
             yield Change({name: value}, cause, f"remove `{name}`")
     usual = ("beta_1", "beta_2", "rho", "momentum", "epsilon", *CLIPS)
     for name in dict.fromkeys([*usual, *getattr(port, "settings", ())]):
-        given = getattr(port, name, None)
+        given: Any = getattr(port, name, None)
         if (
             type(given) in (float, int)
             and given > 0

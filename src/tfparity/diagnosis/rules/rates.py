@@ -30,9 +30,9 @@ def other_rate(evidence: Evidence, old: OldOptimizer | None) -> Change | None:
     if not rates and old:
         rate, spelling = _whole_rate(old, group.optimizer)
         steps = [0, *np.geomspace(1, HORIZON, 22).astype(int).tolist()]
-        ours = [float(rate(step)) if callable(rate) else rate for step in steps]
+        olds = [float(rate(step)) if callable(rate) else rate for step in steps]
         rates = {
-            n: (each, rate_at(group.optimizer, n)) for n, each in zip(steps, ours, strict=True)
+            n: (each, rate_at(group.optimizer, n)) for n, each in zip(steps, olds, strict=True)
         }
     negligible = 1e-6 * max((ours for ours, _ in rates.values()), default=0)
     differing = (n for n in rates if not math.isclose(*rates[n], rel_tol=1e-4, abs_tol=negligible))
