@@ -216,7 +216,7 @@ def attention_scale():
     return attention(divisor=1.0)
 
 
-@case("heads", "TF1 masks the attention scores in `heads`")
+@case("heads", "a causal mask keeps attention from later steps: TF1 has one, `heads` does not")
 def attention_mask():
     return attention(causal=True)
 

@@ -82,10 +82,34 @@ def _meets_unpaired_weight(rig: Rig, parting: Parting) -> bool:
     first = computing(parting.old)[:1]
     if any(lone_originals.intersection(x.names) for step in first for x in stored_in(step.ops)):
         return True
+    if (
+        parting.cause
+        and not parting.old
+        and parting.port
+        and not any(s.anchors for s in parting.port)
+    ):
+        return False  # a norm too many: its weights alone would not say so
     if parting.call and id(parting.call.layer) in lone_layers:
+        return True
+    if parting.call and _may_be_mispaired(rig, parting.call.layer):
         return True
     if parting.cause:
         return False
     if not lone_layers:
         return bool(lone_originals)
     return any(step.call and id(step.call.layer) in lone_layers for step in parting.port)
+
+
+def _may_be_mispaired(rig: Rig, layer: Any) -> bool:
+    """Whether its kernel has the shape of one without a partner, whose place it may have taken."""
+    pairing = rig.setup.pairing
+    lone = [w for w in rig.old.weights if w.required and w.name not in pairing.taken]
+    lone += [w for w in pairing.ported if int(w.name) not in pairing.links]
+    own = {id(weight) for weight in layer.weights}
+    shapes = {
+        weight.shape
+        for index, link in pairing.links.items()
+        if id(rig.port.weights[index]) in own
+        for weight in (*link.originals, pairing.ported[index])
+    }
+    return any(weight.anchor and weight.shape in shapes for weight in lone)

@@ -54,18 +54,25 @@ def _other_shape(rig: Rig, weight: Weight, partner: Weight) -> Finding:
     return finding
 
 
+def _shared_in_old(rig: Rig, weight: Weight) -> Weight | None:
+    """For a kernel of the port: one in its place that TF1 uses more often than its partner."""
+    ported = rig.setup.pairing.ported
+    for link in rig.setup.links:
+        original, own = link.originals[0], ported[link.index]
+        alike = own.anchor and (own.shape, original.depth) == (weight.shape, weight.depth)
+        if alike and len(original.uses) > len(own.uses):
+            return original
+    return None
+
+
 def _only_in_port(rig: Rig, weight: Weight) -> Finding:
     index = int(weight.name)
     name, layer = rig.port.weights[index].name, rig.port.layer_of(index)
-    for link in rig.setup.links:
-        original, own = link.originals[0], rig.setup.pairing.ported[link.index]
-        alike = own.anchor and (own.shape, own.depth) == (weight.shape, weight.depth)
-        if alike and len(original.uses) > len(own.uses):
-            uses = len(original.uses)
-            cause = f"TF1 shares {original.name} between {uses} uses, but LAYER has its own"
-            return at_weight(
-                rig, "weights", index, cause, "call one layer object twice", "variable-reuse"
-            )
+    if original := _shared_in_old(rig, weight):
+        uses = len(original.uses)
+        cause = f"TF1 shares {original.name} between {uses} uses, but the port has one for each"
+        fix = "call one layer object twice, in place of LAYER and its copy"
+        return at_weight(rig, "weights", index, cause, fix, "variable-reuse")
     if weight.role in ("mean", "variance"):
         cause = (
             "TF1 normalises with the batch statistics even in inference; LAYER reads moving ones"
@@ -78,7 +85,10 @@ def _only_in_port(rig: Rig, weight: Weight) -> Finding:
     cause = f"LAYER has a {name} {weight.shape} that TF1 does not have"
     if getattr(layer, switch, None) is True:
         slim = "batch-norm-defaults" if name == "gamma" else None
-        return at_weight(rig, "weights", index, cause, f"pass `{switch}=False`", slim)
+        fix = f"pass `{switch}=False`"
+        if not any(rig.port.layer_of(link.index) is layer for link in rig.setup.links):
+            fix += ", or remove the layer if TF1 has no such step"
+        return at_weight(rig, "weights", index, cause, fix, slim)
     if not weight.uses:
         return at_weight(rig, "weights", index, f"{cause}, and the port never uses it", "remove it")
     return at_weight(rig, "weights", index, cause, "remove it, or pair it with --map")
@@ -119,6 +129,9 @@ def _only_in_tf1(rig: Rig, weight: Weight) -> Finding:
         finding.tf1_op = weight.name
         return finding
     fix = "add the layer that is missing, or name an earlier tensor with --output"
+    paired = (w for link in rig.setup.links for w in link.originals)
+    if alike := [w.name for w in paired if weight.anchor and w.shape == weight.shape]:
+        fix += f". It may be that of another kernel of this shape, such as {alike[-1]}"
     return Finding("weights", None, cause, fix, tf1_op=weight.name)
 
 

@@ -18,6 +18,11 @@ def _close(a: Array, b: Array) -> bool:
     return gap(a.ravel(), b.ravel()) <= 1e-5 * peak(a)
 
 
+def _unmasked(array: Array) -> Array:
+    """Beside a masked score, all others would be close."""
+    return np.where(array > SHUT, array, 0)
+
+
 def _values(both: Comparison, hunk: Hunk) -> tuple[Array, Array] | None:
     wanted, given = hunk.value, both.port.values[hunk.given]
     return (wanted, given) if wanted.shape == given.shape and given.dtype.kind == "f" else None
@@ -52,10 +57,26 @@ def masked(both: Comparison, hunk: Hunk) -> Cause | None:
     return None
 
 
+def other_mask(both: Comparison, hunk: Hunk) -> Cause | None:
+    """Both sides mask scores, but not the same ones."""
+    if not (values := _values(both, hunk)):
+        return None
+    old, port = (array <= SHUT for array in values)
+    if not (old.any() and port.any()) or (old == port).all():
+        return None
+    if not _close(*(np.where(old | port, 0, array) for array in values)):
+        return None
+    ours, theirs = formulas(both, hunk, named=True)
+    text = f"LAYER masks other scores than TF1: TF1 has {ours}, the port {theirs}"
+    return Cause(blamed(both, hunk), text, "apply TF1's mask there")
+
+
 def rescaled(both: Comparison, hunk: Hunk) -> Cause | None:
     match computing(hunk.old), computing(hunk.port):
         case [old], [port] if old.kind not in SCALINGS or old.inputs[1:] or port.inputs[1:]:
             return None  # a sum for a mean, or operands swapped: the formulas say more
+        case ([step], []) | ([], [step]) if step.kind not in SCALINGS:
+            return None  # a norm whose statistics were never trained only seems to scale
     if not (values := _values(both, hunk)):
         return None
     usable = (values[0] > SHUT) & (values[1] > SHUT)
@@ -80,6 +101,7 @@ def rescaled(both: Comparison, hunk: Hunk) -> Cause | None:
 def rearranged(both: Comparison, hunk: Hunk) -> Cause | None:
     if not (values := _values(both, hunk)) or not is_telling(values[0]):
         return None
+    values = _unmasked(values[0]), _unmasked(values[1])
     if _close(*values) or not _close(*(np.sort(array, None) for array in values)):
         return None
     ours, theirs = formulas(both, hunk, named=True)

@@ -11,7 +11,7 @@ from tfparity.diagnosis.causes.settings import needed_changes
 from tfparity.diagnosis.diff.comparison import Comparison
 from tfparity.diagnosis.diff.formulas import layer_text
 from tfparity.diagnosis.diff.hunks import Hunk
-from tfparity.diagnosis.diff.places import blamed, computing, formulas, place
+from tfparity.diagnosis.diff.places import blamed, computing, doer, formulas, place
 from tfparity.diagnosis.diff.steps import Step
 from tfparity.model.declared.proposals import RECURRENT
 
@@ -92,8 +92,7 @@ def other_steps(both: Comparison, hunk: Hunk) -> Cause | None:
     if max(len(old), len(port)) > MOST_STEPS or ours == theirs or not _anchors_agree(both, hunk):
         return None
     difference, remark, advice = _catalogued(old, port) or (None, "", f"compute {ours} there")
-    is_own = any(step.call is call for step in hunk.port)
-    who = "LAYER" if is_own else "the port, next to LAYER,"
+    who = doer(hunk, call)
     if old and not port:
         text = f"TF1 computes {ours} {place(both, hunk)}, and the port has no such step"
     elif port and not old:

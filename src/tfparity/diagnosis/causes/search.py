@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tfparity.diagnosis.causes import (
     activations,
     guesses,
+    namesakes,
     relations,
     replacements,
-    settings,
     wiring,
 )
 from tfparity.diagnosis.causes.cause import Cause
@@ -23,7 +23,7 @@ from tfparity.graph.simplify.values import Value
 from tfparity.ports.tracing import Call
 
 OF_LAYERS: list[Callable[[Comparison], Cause | None]] = [
-    settings.other_settings,
+    namesakes.other_settings,
     guesses.own_attribute,
     guesses.stock_setting,
 ]
@@ -39,6 +39,7 @@ OF_HUNKS: list[Callable[[Comparison, Hunk], Cause | None]] = [
     replacements.last_step,
     relations.empty_string,
     relations.masked,
+    relations.other_mask,
     relations.rescaled,
     relations.rearranged,
     replacements.other_steps,

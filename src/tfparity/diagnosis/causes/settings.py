@@ -1,20 +1,17 @@
-"""Compare a layer of the port with the old layer that has the same input."""
+"""Find the settings and arguments with which a stock layer gives an old layer's result."""
 
 from collections.abc import Iterator, Sequence
 from copy import replace
 from typing import Any
 
 import keras
-import numpy as np
 
 from tfparity.diagnosis.causes.arguments import other_arguments
-from tfparity.diagnosis.causes.cause import Cause
-from tfparity.diagnosis.causes.changes import Change, as_cause, other_setting
+from tfparity.diagnosis.causes.changes import Change, other_setting
 from tfparity.diagnosis.diff.calls import parts_of
 from tfparity.diagnosis.diff.comparison import Comparison, attempt
 from tfparity.diagnosis.diff.formulas import IRRELEVANT, class_of
 from tfparity.diagnosis.diff.hunks import fitted
-from tfparity.diagnosis.diff.old_side import holding
 from tfparity.diagnosis.diff.steps import Step, Values
 from tfparity.graph.flow import Array
 from tfparity.model.blocks import Layer
@@ -27,44 +24,13 @@ FIXED = {
     "units", "filters", "kernel_size", "use_bias", "center", "scale", "input_dim", "output_dim",
     "return_state", "stateful", "unroll", "fused", *LEFT_TO_READERS,
 }  # fmt: skip
-TRIED = 8  # of the port's steps
-
-
-def other_settings(both: Comparison) -> Cause | None:
-    for theirs in list(dict.fromkeys([*both.first, *both.unsound]))[:TRIED]:
-        for ours in partners(both, theirs):
-            found = _of_ops(both, ours, theirs) if theirs.ops else _of_call(both, ours, theirs)
-            if found:
-                return found
-    return None
-
-
-def partners(both: Comparison, theirs: Step) -> Iterator[Step]:
-    """The old layers of the same kind, with the same first input."""
-    if not (theirs.layer and theirs.layer.inputs) or theirs.kind == "Activation":
-        return
-    twins = both.twins.get(theirs.layer.inputs[0], ())
-    for ours in both.old.steps:
-        is_alike = ours.layer and ours.kind == theirs.kind and ours.layer.inputs[0] in twins
-        if is_alike and not both.explained.issuperset(ours.outputs):
-            yield ours
-
-
-def _of_call(both: Comparison, ours: Step, theirs: Step) -> Cause | None:
-    assert theirs.call is not None
-    if not (found := needed_changes(both, ours, theirs)) or not found[0]:
-        return None
-    # A layer without weights may be one too many, and look like the next with another setting.
-    if theirs.call.layer.weights or both.mends({theirs.outputs[0]: found[1]}):
-        return as_cause(theirs.call, found[0], ours.outputs[0])
-    return None
 
 
 def needed_changes(
     both: Comparison, ours: Step, theirs: Step, *, same_input: bool = True
 ) -> tuple[list[Change], Array] | None:
     """The fewest with which a stock layer gives the old one's result, and that result."""
-    call, made = theirs.call, ours.layer and attempt(_built, ours.layer)
+    call, made = theirs.call, ours.layer and attempt(build, ours.layer)
     if not (call and made and ours.layer and theirs.layer):
         return None
     given: Values = {}
@@ -97,10 +63,10 @@ def needed_changes(
     return None
 
 
-def _built(value: Any) -> Any:
+def build(value: Any) -> Any:
     match value:
         case Layer(kind, settings):
-            return class_of(kind)(**{key: _built(each) for key, each in settings.items()})
+            return class_of(kind)(**{key: build(each) for key, each in settings.items()})
         case str() if value.startswith("compat."):
             return found_by_name(value)
     return built(value)
@@ -126,24 +92,3 @@ def _differing(pairs: list[tuple[Any, Any]], old: Layer) -> Iterator[Change]:
             rows = [(p, "bias", p.bias[0]) for p, *_ in edits if vars(p).get("bias") is not None]
             change = replace(change, edits=[*edits, *rows], lasts=False)
         yield change
-
-
-def _of_ops(both: Comparison, ours: Step, theirs: Step) -> Cause | None:
-    """A layer written out in ops. With the same weights and settings, it would be the old one."""
-    old, port = ours.layer, theirs.layer
-    if not (old and port and old.weights and old.weights.keys() == port.weights.keys()):
-        return None
-    for key, stored in old.weights.items():
-        own = holding(port.weights[key], both.port.weights)
-        if not np.array_equal(holding(stored, both.old.weights), own):
-            return None
-    changes = [
-        other_setting(None, key, value, port.settings[key], ())
-        for key, value in old.settings.items()
-        if port.settings.get(key, value) != value and not IRRELEVANT.fullmatch(key)
-        if not key.endswith("activation")
-    ]
-    if not changes or old.arguments.keys() != port.arguments.keys():
-        return None
-    text = "; ".join(change.text for change in changes)
-    return Cause(theirs.call, text, "use TF1's value", None, ours.outputs[0])

@@ -5,7 +5,7 @@ from collections import Counter
 from tfparity.diagnosis.causes.cause import Cause
 from tfparity.diagnosis.diff.comparison import Comparison
 from tfparity.diagnosis.diff.hunks import Hunk
-from tfparity.diagnosis.diff.places import blamed, computing, flattening, formulas, place
+from tfparity.diagnosis.diff.places import blamed, computing, doer, flattening, formulas, place
 from tfparity.diagnosis.diff.steps import Step
 
 ACTIVATIONS = ("Activation", "ReLU", "LeakyReLU", "ELU", "Softmax", "ops.gelu")
@@ -38,8 +38,10 @@ def skip_connection(both: Comparison, hunk: Hunk) -> Cause | None:
             text = f"a skip connection is missing {place(both, hunk)}: TF1 adds {ours}"
             return Cause(blamed(both, hunk), text, "add them (a residual sum)")
         case [], [Step(kind="Add", inputs=[_, _, *_])]:
-            text = f"LAYER adds a skip connection, {theirs}, where TF1 goes on with {ours} alone"
-            return Cause(blamed(both, hunk), text, "remove the residual sum")
+            call = blamed(both, hunk)
+            text = f"{doer(hunk, call)} adds a skip connection, {theirs}, "
+            text += f"where TF1 goes on with {ours} alone"
+            return Cause(call, text, "remove the residual sum")
     return None
 
 

@@ -1,11 +1,12 @@
 """The two sides, joined where their values are equal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from tfparity.checking.trials.batches import Batch
 from tfparity.diagnosis.diff.calls import Edits, Replayer, parts_of
+from tfparity.diagnosis.diff.formulas import Writer
 from tfparity.diagnosis.diff.old_side import read_old
 from tfparity.diagnosis.diff.port_side import read_port
 from tfparity.diagnosis.diff.steps import Step, Values
@@ -50,6 +51,9 @@ class Comparison:
         for edge in self.port.inputs:
             same = [x for x in self.old.inputs if self.find.matches(x, values[edge])]
             found[edge] = self.find.of(values[edge]) or same
+        for step in self.port.steps:
+            if found[step.outputs[0]] and self._loses_an_input(step, found):
+                found[step.outputs[0]] = []
         # A recurrent layer may give anything at masked steps, as long as those are not read.
         self.other_padding: dict[Value, Edits] = {}
         for step in self.port.steps:
@@ -67,6 +71,16 @@ class Comparison:
         self.unsound = [
             step for step in self.port.steps if needed.intersection(step.outputs) - self.sound
         ]
+
+    def _loses_an_input(self, step: Step, twins: Mapping[Value, list[Value]]) -> bool:
+        """Whether it hands on one input since the other has collapsed, as a softmax of one does.
+
+        Its result then has a twin, and yet says nothing for the steps that led to the other.
+        """
+        match sorted(step.inputs, key=lambda edge: bool(twins.get(edge))):
+            case [lost, kept] if not twins.get(lost) and twins.get(kept) == twins[step.outputs[0]]:
+                return any(is_telling(self.port.values[x]) for x in self.port.upstream([lost]))
+        return False
 
     @cached_property
     def first(self) -> list[Step]:
@@ -151,13 +165,12 @@ class Comparison:
             return self.name_in_old(twins[0]) if twins else "input"
         step = self.port.makers.get(value)
         if step and step.call:
-            name, inside = (
-                f"`{step.call.layer.name}`",
-                (s for s in self.port.steps if value in s.inputs),
-            )
-            if not any(reader.call is step.call for reader in inside):
+            name = f"`{step.call.layer.name}`"
+            if not any(s.call is step.call for s in self.port.steps if value in s.inputs):
                 return name
             return f"{name}/{step.kind}" if step.ops else f"{name} before its activation"
+        if step and all(self.port.makers[x].call for x in step.inputs if x in self.port.makers):
+            return Writer([step], self.name_in_port).text(value)
         return _raw_name(self.twins.get(value, [value])[0])
 
     def name_in_old(self, value: Value) -> str | None:

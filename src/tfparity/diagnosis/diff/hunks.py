@@ -15,6 +15,7 @@ from tfparity.graph.simplify.values import Value
 
 LARGEST = 24  # steps on one side
 ATTEMPTS = 400
+AHEAD = 3  # steps after a hunk, among which one of its own may have gone astray
 
 
 @dataclass(frozen=True)
@@ -110,20 +111,28 @@ def _narrowed(both: Comparison, hunk: Hunk) -> Hunk | None:
 
 
 def _widened(both: Comparison, hunk: Hunk) -> Hunk | None:
-    """Take in the port's next step if it has nothing left to do, as a relu after a relu6."""
-    readers = both.readers(hunk.given)
-    if not hunk.old or len(readers) != 1 or (step := readers[0]).inputs[1:] or step.anchors:
-        return None
-    if is_text(hunk.value):
-        return None
-    (after, *_) = step.run({**both.port.values, hunk.given: hunk.value})
-    before = both.port.values[hunk.given]
-    is_idle = after.shape == hunk.value.shape and np.allclose(after, hunk.value)
-    had_work = not np.array_equal(before, both.port.values[step.outputs[0]])
-    repeats = (s for s in both.old.steps if hunk.wanted in s.inputs)
-    if not (is_idle and had_work) or any(both.find.equal(s.outputs[0], after) for s in repeats):
-        return None
-    return Hunk(hunk.old, [*hunk.port, step], hunk.wanted, step.outputs[0], hunk.value)
+    """Take in a step of the port that has nothing left to do once the hunk is mended.
+
+    That is a relu after a relu6, or a step that TF1 has earlier, in the hunk.
+    """
+    for _ in range(AHEAD):
+        readers = both.readers(hunk.given)
+        if not hunk.old or len(readers) != 1 or (step := readers[0]).inputs[1:] or step.anchors:
+            return None
+        if is_text(hunk.value):
+            return None
+        (after, *_) = step.run({**both.port.values, hunk.given: hunk.value})
+        port, given = [*hunk.port, step], step.outputs[0]
+        following = (s for s in both.old.steps if hunk.wanted in s.inputs)
+        if same := next((s for s in following if both.find.equal(s.outputs[0], after)), None):
+            hunk = Hunk([*hunk.old, same], port, same.outputs[0], given, after)
+            continue
+        is_idle = after.shape == hunk.value.shape and np.allclose(after, hunk.value)
+        had_work = not np.array_equal(both.port.values[hunk.given], both.port.values[given])
+        return (
+            Hunk(hunk.old, port, hunk.wanted, given, hunk.value) if is_idle and had_work else None
+        )
+    return None
 
 
 def _with_idle_step(both: Comparison, hunk: Hunk) -> Hunk:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tfparity.diagnosis.diff.calls import parts_of
 from tfparity.diagnosis.diff.comparison import Comparison
 from tfparity.diagnosis.diff.formulas import Writer
 from tfparity.diagnosis.diff.hunks import Hunk
@@ -22,9 +23,23 @@ def blamed(both: Comparison, hunk: Hunk) -> Call | None:
     edges = [hunk.given]
     while edges and (step := both.port.makers.get(edges[0])) and step in hunk.port:
         line, edges = [step, *line], step.inputs
-    calls = [step.call for step in (*computing(line), *line)]
+    calls = [step.call for step in (*computing(line), *line, *computing(hunk.port))]
     before, after = both.call_before(hunk.given), both.call_after(hunk.given, hunk.reader)
+    if before and _reads_inside(both, hunk, before):
+        calls.append(before)
     return next(filter(None, [*calls, after, before]), None)
+
+
+def _reads_inside(both: Comparison, hunk: Hunk, call: Call) -> bool:
+    """Whether the old steps need what only an inner layer of this call has."""
+    makers = (both.port.makers.get(both.reached[x]) for x in entries(hunk.old) if x in both.reached)
+    inner = {id(part) for part in parts_of(call.layer)[1:]}
+    return any(step and step.call and id(step.call.layer) in inner for step in makers)
+
+
+def doer(hunk: Hunk, call: Call | None) -> str:
+    """Who computes the port's side: an op between two layers is only blamed on one of them."""
+    return "LAYER" if any(step.call is call for step in hunk.port) else "the port, next to LAYER,"
 
 
 def flattening(both: Comparison, hunk: Hunk) -> Call | None:
