@@ -68,7 +68,7 @@ slip("same-for-padding",
 slip("relu-forgotten", "dense(16)", "dense(16, activation=None)", "dense", "relu")
 
 slip = partial(plant, "sentiment")
-slip("lengths-ignored", "(x, mask=mask)", "(x)", "both", "skips the steps")
+slip("lengths-ignored", 'both")(x, mask=mask)', 'both")(x)', "both", "skips the steps")
 slip("last-step-for-max",
      'return_sequences=True), name="both")(x, mask=mask)\n    x = layers.GlobalMaxPooling1D(name="pool")(x)',
      '), name="both")(x, mask=mask)', "both", "last step")
@@ -135,7 +135,7 @@ slip("extra-skip", '"attention")(y)', '"attention")(y + x)',
 slip("softmax-for-log", '"log_softmax"', '"softmax"', "head", "log_softmax")
 
 slip = partial(plant, "reviewer")
-slip("masked-mean", "(x, mask=mask)  # mean", "(x)", "pool", "mask|length")
+slip("masked-mean", 'pool")(x, mask=mask)', 'pool")(x)', "pool", "mask|length")
 slip("gates-swapped", "gate * new + (1 - gate) * x", "gate * x + (1 - gate) * new",
      "highway", "`gate`")
 slip("no-carry", " + (1 - gate) * x", "", "highway", "`gate`|skip")

@@ -110,7 +110,7 @@ class Highway(keras.Layer):
 
 def reviewer():
     inputs, x, mask = words_and_lengths()
-    x = layers.GlobalAveragePooling1D(name="pool")(x, mask=mask)  # mean
+    x = layers.GlobalAveragePooling1D(name="pool")(x, mask=mask)
     x = Highway(name="highway")(x)
     x = layers.UnitNormalization(name="unit")(x)
     return keras.Model(inputs, layers.Dense(3, name="head")(x) / 0.1)
