@@ -70,7 +70,8 @@ slip("relu-forgotten", "dense(16)", "dense(16, activation=None)", "dense", "relu
 slip = partial(plant, "sentiment")
 slip("lengths-ignored", 'both")(x, mask=mask)', 'both")(x)', "both", "skips the steps")
 slip("last-step-for-max",
-     'return_sequences=True), name="both")(x, mask=mask)\n    x = layers.GlobalMaxPooling1D(name="pool")(x)',
+     'return_sequences=True), name="both")(x, mask=mask)\n'
+     '    x = layers.GlobalMaxPooling1D(name="pool")(x)',
      '), name="both")(x, mask=mask)', "both", "last step")
 slip("softmax-for-sigmoid", '2, "sigmoid"', '2, "softmax"', "head", "sigmoid.*softmax")
 
