@@ -63,6 +63,7 @@ def constrained(constraint):
         (None, None, constraints.MaxNorm(500), "remove it"),
     ],
 )
+@pytest.mark.slow
 def test_a_constraint_that_no_weight_is_near(old, right, wrong, fix):
     def port(constraint):
         return compiled(network(kernel_constraint=constraint), compat.Adam(0.01))
@@ -82,6 +83,7 @@ def test_amsgrad_on_one_side():
 
 
 @pytest.mark.parametrize(("limit", "status"), [(2000.0, 0), (2200.0, 1), (None, 1)])
+@pytest.mark.slow
 def test_a_far_clip_under_an_optimizer_that_ignores_the_scale(limit, status):
     def graph():
         found, weights = zip(*gradients(), strict=True)
@@ -112,6 +114,7 @@ class Lookahead(optimizers.SGD):
 
 
 @pytest.mark.parametrize(("period", "status"), [(500, 0), (501, 1), (None, 1)])
+@pytest.mark.slow
 def test_a_wrapper_that_acts_every_500th_step(period, status):
     def graph():
         pairs, step = gradients(), tf.train.create_global_step()
@@ -135,6 +138,7 @@ def tf1_branches():
 
 @pytest.mark.usefixtures("tf1_branches")
 @pytest.mark.parametrize(("steps", "status"), [(4, 0), (5, 1)])
+@pytest.mark.slow
 def test_gradients_that_are_accumulated(steps, status):
     def graph():
         pairs, count = gradients(), tf.Variable(0, name="count")
@@ -154,6 +158,7 @@ def test_gradients_that_are_accumulated(steps, status):
     assert report.status == status, str(report)
 
 
+@pytest.mark.slow
 def test_averages_that_replace_the_weights_now_and_then():
     optimizer = optimizers.SGD(0.1, use_ema=True, ema_overwrite_frequency=7000)
     assert "ema_overwrite_frequency" in words(checked(classifier, compiled(network(), optimizer)))
@@ -169,6 +174,7 @@ class RisingMomentum(compat.Momentum):
 
 
 @pytest.mark.parametrize(("turn", "status"), [(20_000, 0), (20_001, 1), (10**9, 1)])
+@pytest.mark.slow
 def test_a_schedule_on_the_momentum(turn, status):
     def graph():
         step = tf.train.create_global_step()
@@ -186,6 +192,7 @@ class Annealed(keras.Sequential):
 
 
 @pytest.mark.parametrize(("turn", "status"), [(5000, 0), (6000, 1)])
+@pytest.mark.slow
 def test_a_term_of_the_loss_that_sets_in_late(turn, status):
     def graph():
         scores, step = logits(), tf.train.create_global_step()
@@ -210,6 +217,7 @@ def bert():
 
 
 @pytest.mark.parametrize(("decay", "status"), [(0.01, 0), (None, 1)])
+@pytest.mark.slow
 def test_a_decay_of_three_roundings_a_step(decay, status):
     report = checked(bert, compiled(network(), compat.AdamWeightDecay(2e-5, decay)))
     assert report.status == status, str(report)

@@ -42,6 +42,7 @@ def test_an_optimizer_for_each_group_of_weights():
 
 
 @pytest.mark.parametrize("phase", ["head", "all by SGD", "all by Adam"])
+@pytest.mark.slow
 def test_the_port_may_be_any_of_three_train_ops(phase):
     def graph():
         loss = entropy(logits())
@@ -120,6 +121,7 @@ class Gan(keras.Model):
 
 
 @pytest.mark.parametrize("in_turn", [True, False])
+@pytest.mark.slow
 def test_a_gan_with_a_gradient_penalty(in_turn):
     port = Gan(in_turn)
     port(np.zeros([1, 2]))
@@ -128,6 +130,7 @@ def test_a_gan_with_a_gradient_penalty(in_turn):
     assert any("in a run each" in guess for guess in report.guesses) == in_turn
 
 
+@pytest.mark.slow
 def test_faults_in_the_second_objective():
     finding = first_finding(checked(gan, lambda: Gan(rate=0.02), **ENDS))
     assert (finding.layer, finding.fix) == ("maker", "pass `learning_rate=0.01`")
@@ -172,6 +175,7 @@ def test_two_losses_on_separate_weights_may_be_summed():
     assert report.equivalent, str(report)
 
 
+@pytest.mark.slow
 def test_losses_on_the_wrong_outputs_and_keras_2_sample_weights():
     def graph():
         x, total = data(4), 0
@@ -206,6 +210,7 @@ class QLearning(keras.Sequential):
 
 
 @pytest.mark.parametrize(("discount", "status"), [(0.9, 0), (0.99, 1)])
+@pytest.mark.slow
 def test_more_labels_than_fit_takes(discount, status):
     def graph():
         values = tf.make_template("net", lambda x: dense(tf.tanh(dense(x, 6)), 3))

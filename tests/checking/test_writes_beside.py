@@ -46,6 +46,7 @@ def centred(joined):
 
 
 @pytest.mark.parametrize("joined", [False, True], ids=["beside", "after"])
+@pytest.mark.slow
 def test_a_centre_that_follows_the_data(joined):
     assert checked(centred(joined), compiled(network(Centre(0.1)))).equivalent
     assert first_finding(checked(centred(joined), compiled(network(Centre(0.2))))).layer == "centre"
@@ -79,6 +80,7 @@ class Decaying(keras.Sequential):
         return logs
 
 
+@pytest.mark.slow
 def test_a_decay_after_the_step_on_one_side_or_both():
     def graph():
         classifier()
@@ -131,6 +133,7 @@ def delta_rule():
     ("settings", "status"),
     [({}, 0), ({"learning_rate": 0.11}, 1), ({"momentum": 0.1}, 1), ({"clipvalue": 1e12}, 2)],
 )
+@pytest.mark.slow
 def test_gradients_written_by_hand(settings, status):
     optimizer = optimizers.SGD(**{"learning_rate": 0.1} | settings)
     report = checked(delta_rule, compiled(keras.Sequential([layers.Dense(1)]), optimizer, "mse"))
@@ -148,6 +151,7 @@ class DeltaRule(keras.Sequential):
 
 
 @pytest.mark.parametrize(("rate", "status"), [(0.2, 0), (0.1, 1)])
+@pytest.mark.slow
 def test_a_port_without_a_tape(rate, status):
     def graph():
         descend(tf.losses.mean_squared_error(data(1, name="y"), dense(data(4), 1)))
@@ -156,3 +160,34 @@ def test_a_port_without_a_tape(rate, status):
     port.rate = rate
     report = checked(graph, port)
     assert report.status == status, str(report)
+
+
+class PowerIteration(layers.Layer):
+    def build(self, shape):
+        self.kernel = self.add_weight([4, 3])
+        self.u = self.add_weight([1, 4], trainable=False)
+
+    def call(self, x, training=False):
+        u = iterated(self.u, self.kernel)
+        if training:
+            self.u.assign(u)
+        return (x * u) @ self.kernel
+
+
+def iterated(u, kernel):
+    for _ in range(20):  # long enough for the kernel's update to overtake it
+        u = tf.nn.l2_normalize(u @ tf.matmul(kernel, kernel, transpose_b=True) + 1)
+    return tf.stop_gradient(u)
+
+
+@pytest.mark.slow
+def test_a_write_after_the_step_keeps_the_value_from_before_it():
+    def graph():
+        kernel = tf.get_variable("kernel", [4, 3], use_resource=False)
+        u = tf.get_variable("u", [1, 4], trainable=False, use_resource=False)
+        new = iterated(u, kernel)
+        with tf.control_dependencies([descend(entropy((data(4) * new) @ kernel))]):
+            u.assign(new)
+
+    report = checked(graph, compiled(keras.Sequential([keras.Input([4]), PowerIteration()])))
+    assert report.equivalent, str(report)

@@ -123,7 +123,7 @@ class StepTrace(Trace):
 
     def _watched(self) -> list[Any]:
         # A step with no tape has no loss, but it still takes labels, which `loss` tells.
-        found = {}
+        found: dict[str, Any] = {}
         for loss in reversed(self.losses or [tf.zeros([]).name]):
             self.loss = loss
             found |= {tensor.name: tensor for tensor in super()._watched()}

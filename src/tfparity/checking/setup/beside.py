@@ -101,7 +101,7 @@ def _ran(writes: list[Write], when: str) -> list[str]:
 def _named(rig: Rig, writes: list[Write]) -> list[str]:
     """The writes that are no part of a step."""
     assert rig.old.training is not None
-    kinds = defaultdict(list)
+    kinds: dict[str, list[str]] = defaultdict(list)
     for each in rig.old.trainings:
         kinds["train op"] += [t for t in each.targets[:1] if t not in rig.old.training.targets]
     for write in (write for write in writes if write.kind != "update"):

@@ -83,7 +83,7 @@ def _writes(training: Training) -> set[str]:
     return {each.write.name for each in training.variables.values()}
 
 
-def _ranked(rig: Rig, options: list[tuple[Training, ...]]) -> list[tuple[Training, ...]]:
+def _ranked(rig: Rig, options: Sequence[tuple[Training, ...]]) -> list[tuple[Training, ...]]:
     weights = rig.port.weights
     trainable = {part for k in rig.setup.links if weights[k.index].trainable for part in k.parts}
     optimizers = optimizers_of(rig.port.model)

@@ -88,7 +88,7 @@ def learn_counterparts(
 def _port_slots(stepper: Stepper) -> dict[int, list[tuple[Any, Any]]]:
     """The variables that may be a slot of each weight, each with its optimizer."""
     port, used = stepper.rig.port, {id(v) for v in stepper.variables if stepper.trace.node_of(v)}
-    slots, known = defaultdict(list), set()
+    slots, known = defaultdict[int, list[tuple[Any, Any]]](list), set[int]()
     for optimizer in stepper.reading.optimizers:
         known |= {id(variable.value) for variable in optimizer.variables}
         for index, variables in optimizer_state.keras_slots(optimizer, port.weights).items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfparity.checking.setup.readings import Reading
 from tfparity.checking.trials.batches import Batch
-from tfparity.graph.flow import Array, node_name
+from tfparity.graph.flow import VARIABLES, Array, Flow, node_name
 from tfparity.graph.runner import State
 from tfparity.graph.training import Trained
 from tfparity.ports.step_trace import Factors
@@ -64,17 +64,21 @@ class OldStep:
         flow, late = runner.flow, self._after_gradients(number)
         fed = {node_name(each.gradient) for each in self._trained(number).values()}
         forward = flow.upstream(objective.losses)
-        writes = [
-            name for name in late & flow.needed(objective.targets) if runner.written_by(flow[name])
-        ]
-        of_weights = flow.downstream(self._trained(number)) & flow.downstream(self.reading.data)
-        readers = flow.upstream(writes, fed | forward) - fed - forward
-        tensors = {tensor for name in readers for tensor in flow[name].inputs}
-        return sorted(
-            tensor
-            for tensor in tensors
-            if node_name(tensor) in forward & of_weights and flow.fetchable(flow[tensor])
-        )
+        trained = self._trained(number)
+        of_weights = {
+            name for name in flow.downstream(trained) & forward if _is_computed(flow, name)
+        }
+        of_data = of_weights & flow.downstream(self.reading.data)
+
+        def read_by(writes: list[str], names: set[str]) -> set[str]:
+            readers = flow.upstream(writes, fed | forward) - fed - forward
+            return {t for name in readers for t in flow[name].inputs if node_name(t) in names}
+
+        writes = [n for n in late & flow.needed(objective.targets) if runner.written_by(flow[n])]
+        # A weight's update sees it as the trial has scaled it; spectral norm's `u` does not.
+        own = {*trained, *(slot for each in trained.values() for slot in each.slots)}
+        others = [name for name in writes if own.isdisjoint(runner.written_by(flow[name]))]
+        return sorted(read_by(writes, of_data) | read_by(others, of_weights))
 
     def fetches(self, number: int) -> list[str]:
         """All that `gradients` and `update` read."""
@@ -166,7 +170,8 @@ class OldStep:
             else {}
         )
         for link in links:
-            link.scatter(gradients.get(link.index, own.get(link.index)), ported, state)
+            source = gradients if link.index in gradients else own
+            link.scatter(source[link.index], ported, state)
         feeds = {}
         for name, each in trained.items():
             value = ported[name] if name in ported else raw[each.gradient]
@@ -181,6 +186,10 @@ class OldStep:
                 value = value * np.float32(scale) if scale else np.zeros_like(value)
             feeds[each.gradient] = value
         return feeds
+
+
+def _is_computed(flow: Flow, name: str) -> bool:
+    return flow.fetchable(flow[name]) and flow.origin(name).op not in VARIABLES
 
 
 def _dense(trained: Trained, raw: Mapping[str, Array], weight: Array) -> Array:

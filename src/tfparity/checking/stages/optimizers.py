@@ -29,9 +29,9 @@ class Optimizers:
                 self.old_slots[name] += each.slots
         self.slots = {slot: name for name, each in self.old_slots.items() for slot in each}
         paired = {part for link in self.rig.setup.links for part in link.parts}
-        state = stepper.old.written - paired - self.slots.keys() - {*self.rig.old.shadows.values()}
+        others = stepper.old.written - paired - self.slots.keys() - {*self.rig.old.shadows.values()}
         flow = self.rig.old.runner.flow
-        self.numbers = sorted(name for name in state if not flow[name].declared_shape)
+        self.numbers = sorted(name for name in others if not flow[name].declared_shape)
         self.initial = self._read_initial()
         self._copies = [slot for slot in self.slots if self._starts_as_its_weight(slot)]
 
@@ -132,7 +132,7 @@ class Optimizers:
         """Give the port's optimizers the saved slots and step counts, and give that state."""
         state, trace = self.rig.old.state, self.stepper.trace
         self.stepper.restore(self.fresh)
-        counts = {}
+        counts: dict[int, int] = {}
         for objective in self.stepper.objectives:
             for training in objective.trainings:
                 count = self.steps_taken(training)[0]
