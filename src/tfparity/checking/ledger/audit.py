@@ -78,7 +78,7 @@ class _Auditor:
     def _affordable_runs(self) -> int:
         bench = self.bench
         weights = sum(math.prod(weight.shape) for weight in bench.rig.old.weights)
-        values = sum({key[:2]: t.marks[0][0] for key, t in self.ledger.tests.items()}.values())
+        values = sum(marks[0][0] for marks in self.ledger.marks.values())
         cost = weights + PER_VALUE * values + PER_OP * (len(bench.old.live) + len(bench.port.live))
         return min(max(int(WORK / cost / (1 + bench.training)), FEWEST_RUNS), MOST_RUNS)
 
@@ -118,11 +118,10 @@ class _Auditor:
         if test.reading.movers == {"sizes"}:
             return not search.closing  # the size is fixed
         # No knob reaches it. That is no surprise for a guard against what is negative, empty or
-        # missing, or for an id that no word has. The verdict counts those.
+        # missing, or for an id that no word or bucket has. The verdict counts those.
         guard = abs(test.limit) <= test.whole
-        worded = test.whole and {test.side.specs[i].kind for i in test.places} == {"text"}
-        self.unreached += (guard or worded) and not test.is_vouched_for
-        return guard or worded
+        self.unreached += (guard or test.reads_codes) and not test.is_vouched_for
+        return guard or test.reads_codes
 
     def _is_waived(self, duty: Duty) -> bool:
         return duty.test.node.name in self.bench.rig.options.accept

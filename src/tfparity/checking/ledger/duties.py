@@ -13,8 +13,9 @@ from tfparity.checking.ledger.ranges import ANY, UNIT, Range, Ranges
 from tfparity.checking.ledger.readings import Reading, read
 from tfparity.checking.ledger.sides import Side
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Node
-from tfparity.graph.taps import Heard
+from tfparity.graph.taps import BUCKETS, Heard
 
+type Place = tuple[bool, str, int]  # a `Key` without its limit
 type Want = Literal["below", "above", "at"]
 
 CLOSE = 1e-3  # of its size: how near to a threshold the values must come, from both sides
@@ -56,7 +57,6 @@ class Test:
     whole: bool
     range: Range
     close: float
-    marks: list[Array] = field(default_factory=list)  # of its tensor, in the first trial
     mirrored: bool = False
     known: bool = False  # from the audit of inference, which has placed its limit
 
@@ -70,6 +70,19 @@ class Test:
         """Of the inputs and labels that it reads, in a batch."""
         behind = self.side.flow.upstream(self.reading.tensors, self.side.entries)
         return sorted({place for name, place in self.side.entries.items() if name in behind})
+
+    @property
+    def reads_codes(self) -> bool:
+        """Whether it gets only the ids of words or buckets, each of which has had its trial."""
+        side = self.side
+
+        def back(node: Node) -> list[Node]:
+            return [] if node.op in BUCKETS or "Cross" in node.op else side.flow.parents(node)
+
+        behind = [node.name for node in side.flow.walk(self.reading.tensors, back, side.entries)]
+        kinds = {side.specs[side.entries[name]].kind for name in behind if name in side.entries}
+        coded = self.whole and self.reading.movers - {"sizes"} == {"data"}
+        return coded and kinds <= {"text"}
 
     def __str__(self) -> str:
         flow, reading = self.side.flow, self.reading
@@ -153,6 +166,7 @@ class Ledger:
     def __init__(self, known: Container[Hashable]) -> None:
         self._known = known
         self.tests: dict[Key, Test] = {}
+        self.marks: dict[Place, list[Array]] = {}  # of each tested tensor, in its first trial
         self.open: dict[Duty, None] = {}
         self.guards = 0  # limits that are not tried
         self._ranges: dict[Side, Ranges] = {}
@@ -194,7 +208,8 @@ class Ledger:
         close = CLOSE * (abs(limit) or min(seen.high - seen.low, 1) or 1)
         bare = replace(reading, values=np.empty(0), limits=np.empty(0))
         test = Test(side, node, limit, bare, reading.values.dtype.kind != "f", bounds, close)
-        test.marks = [_mark(each.values) for each in runs[:: max(len(runs) - 1, 1)]]
+        if key[:3] not in self.marks:
+            self.marks[key[:3]] = [_mark(each) for each in runs[:: max(len(runs) - 1, 1)]]
         test.known = key in self._known
         self.tests[key] = test
         # A clip on probabilities decides the loss of every confident mistake.
@@ -207,17 +222,28 @@ class Ledger:
 
     def find_mirrors(self) -> None:
         """After the first trial, in which both sides had the same batch."""
+        limits: dict[Place, list[Test]] = defaultdict(list)
+        for key, test in self.tests.items():
+            limits[key[:3]].append(test)
         alike = defaultdict(list)
-        for test in self.tests.values():
-            alike[test.reading.effect, test.side.is_old].append(test)
-        for test in {duty.test: None for duty in self.open}:
-            others = alike[test.reading.effect, not test.side.is_old]
-            for other in (other for other in others if _same_values(test, other)):
-                apart = abs(other.limit - test.limit)
-                if apart <= 1e-7 * abs(test.limit):
-                    test.mirrored |= other.reading.inclusive == test.reading.inclusive
-                else:  # a value between the two limits would tell them apart
-                    test.close = min(test.close, apart / 2)
+        for place, tests in limits.items():
+            alike[place[0], tests[0].reading.effect, self.marks[place][0][0]].append(place)
+        for place in {duty.key[:3]: None for duty in self.open}:
+            effect, marks = limits[place][0].reading.effect, self.marks[place]
+            others = alike[not place[0], effect, marks[0][0]]
+            twins = [t for p in others if _same_values(marks, self.marks[p]) for t in limits[p]]
+            for test in limits[place] if twins else ():
+                _mirror(test, twins)
+
+
+def _mirror(test: Test, twins: list[Test]) -> None:
+    """`twins` are the other side's tests of the same values."""
+    for other in twins:
+        apart = abs(other.limit - test.limit)
+        if apart <= 1e-7 * abs(test.limit):
+            test.mirrored |= other.reading.inclusive == test.reading.inclusive
+        else:  # a value between the two limits would tell them apart
+            test.close = min(test.close, apart / 2)
 
 
 def _wants(test: Test) -> list[Want]:
@@ -263,14 +289,11 @@ def _seen(x: Array, limit: float, reading: Reading) -> Seen:
     return Seen(low, high, under, over, bool((x == limit).any()), *counts, float(x.sum()))
 
 
-def _mark(values: Array) -> Array:
+def _mark(reading: Reading) -> Array:
     """The same for equal values in any layout."""
+    values = reading.values[..., 0] if reading.many else reading.values
     return np.array([values.size, values.min(), values.max(), np.abs(values).mean()], float)
 
 
-def _same_values(a: Test, b: Test) -> bool:
-    return any(
-        x[0] == y[0] and np.abs(x - y).max() <= 1e-4 * np.abs(x[1:]).max()
-        for x in a.marks
-        for y in b.marks
-    )
+def _same_values(first: list[Array], second: list[Array]) -> bool:
+    return any(np.abs(x - y)[1:].max() <= 1e-4 * np.abs(x[1:]).max() for x in first for y in second)
