@@ -156,6 +156,8 @@ def define(
 def _parameter(holder: Holder, value: Value, count: int) -> str:
     """Keras hands masks to a parameter whose name ends in "mask"."""
     given = holder.surroundings.inputs.get(value.name) if isinstance(value, Input) else None
+    if isinstance(value, Op) and (layer := re.search(r"([^/]+?)(_\d+)?/BiasAdd$", value.name)):
+        given = snake(layer[1])
     name = (given != "x" and given) or hint(value) if count > 1 else "inputs"
     return f"{name}s" if name.endswith("mask") else name
 

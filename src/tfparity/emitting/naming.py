@@ -29,6 +29,7 @@ CLASSES = {
     "BatchMatMul": "Product",
     "SparseTensorDenseMatMul": "SparseProduct",
     "Gather": "Lookup",
+    "RandomStandardNormal": "Sampling",
 }
 # Names that TensorFlow made up, or that Keras will make up for a layer or an op without one.
 MEANINGLESS = {
@@ -126,7 +127,7 @@ def input_names(wishes: Mapping[str, tuple[str, str]]) -> dict[str, str]:
     """For each tensor: its author's name, or else the second wish, which says what it holds."""
     space, names = Namespace(set()), {}
     for tensor, (own, kind) in wishes.items():
-        is_vague = snake(own) != "x" and _unnumbered(snake(own)) in MEANINGLESS
+        is_vague = len(own) > 1 and _unnumbered(snake(own)) in MEANINGLESS
         names[tensor] = space.claim(kind if is_vague else snake(own))
     return names
 

@@ -42,7 +42,8 @@ def sources_of(flow: Flow, marks: Mapping[str, Iterable[str]]) -> dict[str, int]
 
 def generator_end(flow: Flow, kernels: list[Weight], data: list[str]) -> Node | None:
     """The last product of a network whose results are judged beside real data, as in a GAN."""
-    shared = [weight for weight in kernels if len(weight.uses) > 1]
+    shared = [weight for weight in kernels if weight.uses[1:] and weight.role == "kernel"]
+    shared = [weight for weight in shared if not any(map(flow.in_loop, weight.uses))]
     if not shared:
         return None
     behind = sources_of(flow, {w.name: [use.name for use in w.uses] for w in kernels})

@@ -22,6 +22,7 @@ MOVES = COPIES | RESHAPES | ops(
 )  # fmt: skip
 # A feature column makes its ids sparse before it looks them up.
 COLUMN_MOVES = MOVES | ops("Cast GatherNd Gather GatherV2 SparseFillEmptyRows SparseToDense")
+KEEP_LEADING_AXES = ADDS | ops("Identity Cast Sub Mul Gather GatherV2 ResourceGather")
 LENGTH_READERS = ops("Less LessEqual Greater GreaterEqual Max ReverseSequence Minimum")
 MASKING = 1e4  # the least by which attention lowers the score of a step that it leaves out
 BYTE = 256  # the limit of an integer image
@@ -34,7 +35,9 @@ class InputSpec:
     tensor: str
     dtype: Any
     shape: list[int | None] | None
-    kind: str  # sparse (one part of such a tensor), values, ids, lengths, mask, text, classes, one-hot, binary or weights
+    # values, ids, lengths, mask, text, classes, one-hot, binary, weights, or sparse for one part
+    # of a sparse tensor
+    kind: str
     limit: int = 2  # ids and classes lie below it
     bounded: bool = True  # whether the graph says so, or the limit is only our choice
     scale: int = 1  # of its open sizes, beside those of the other inputs
@@ -163,14 +166,36 @@ def describe_input(runner: GraphRunner, tensor: str) -> InputSpec:
                 known = [size for size in sizes[1:] if size]
                 is_row = sizes[0] is None and len(known) == len(sizes) - 1
                 source.shape = [None, math.prod(known)] if is_row else source.shape
+    elif source.shape == [None, None]:
+        source.shape = [None, _implied_width(runner, tensor)]
     return source
+
+
+def _implied_width(runner: GraphRunner, tensor: str) -> int | None:
+    """The columns of a matrix may be left open, though a reshape or a broadcast fixes them."""
+    flow = runner.flow
+
+    def keeping_axes(node: Node) -> list[Node]:
+        found = (child for child in flow.children(node) if "_grad/" not in child.name)
+        return [child for child in found if child.op in KEEP_LEADING_AXES]
+
+    for node in flow.nearby(flow[tensor], keeping_axes, 8):
+        shape = runner.shape(node.output) or []
+        if len(shape) > 1 and shape[0] is None and (shape[1] or 1) > 1:
+            return shape[1]
+    for node in flow.children(flow[tensor]):
+        sizes = runner.shape(node.output) if node.op == "Reshape" else None
+        if sizes and sizes[0] is None and None not in sizes[1:]:
+            width = math.prod(filter(None, sizes[1:]))
+            return width if width > 1 else None
+    return None
 
 
 def key_of(runner: GraphRunner, tensor: str) -> str:
     """The name that a port would have for an input. A feature column gives its own to its ops."""
     flow = runner.flow
     for node in flow.nearby(flow[tensor], flow.children, 4):
-        if column := re.search(r"(?:input_layer|linear_model)[^/]*/([^/]+)/", node.name):
+        if column := re.search(r"(?:(?:input_layer|linear_model)[^/]*/)++([^/]+)/", node.name):
             return re.sub(r"_(indicator|embedding|bucketized)$", "", column[1])
     path = flow[tensor].name.split("/")
     is_part = any(tensor in matrix.shapes for matrix in sparse_inputs(runner))

@@ -13,6 +13,7 @@ HEADS = ops("Softmax LogSoftmax Sigmoid")
 COMPARISONS = ops(
     "Sub SquaredDifference Mul SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits"
 )
+LOSS_FUNCTIONS = re.compile("(?i)cross_?entropy|xentropy|(nce|sampled_softmax)_loss/")
 # What may follow a network's last product and still be part of the network.
 FINISHES = ADDS | COPIES | RESHAPES | ACTIVATIONS | ops("Sum Transpose DepthToSpace")
 
@@ -113,7 +114,7 @@ class Predictions:
             elif node.name not in in_loss and (
                 node.name not in continued or _only_decided(flow, node)
             ):
-                ends.append(node.output)
+                ends.append(self._outside_loss(node).output)
         if self.loss and not scored and not ends:
             scored = self._without_labels(in_loss)
         # What only a side term of the loss reads is seldom the prediction.
@@ -166,17 +167,35 @@ class Predictions:
                 return node
             node = readers[0]
 
+    def _outside_loss(self, node: Node) -> Node:
+        while node.op in COPIES | RESHAPES and LOSS_FUNCTIONS.search(node.name):
+            node = self.runner.flow[node.inputs[0]]
+        return node
+
     def _before_loss(self, node: Node) -> list[str]:
         """A loss may merge the leading axes of a prediction, or clip it and take the logarithm."""
         flow, shape = self.runner.flow, self.runner.shape
-        while node.op in COPIES | RESHAPES and re.search("(?i)cross_?entropy|xentropy", node.name):
-            node = flow[node.inputs[0]]
+        node = self._outside_loss(node)
         if flow.origin(node.output, COPIES | {"Neg"}).op == "Log":
             node = next((n for n in flow.nearby(node, flow.parents, 12) if n.op in HEADS), node)
+        elif product := self._before_logarithm(node):
+            return [self._finished(product).output]
         whole = shape(node.inputs[0]) or [] if node.op == "Reshape" else []
         if len(whole) > 2 and (shape(node.output) or [])[1:] == whole[-1:]:
             return [node.inputs[0], node.output]
         return [node.output]
+
+    def _before_logarithm(self, node: Node) -> Node | None:
+        """One number a row that took a logarithm, as a CRF's norm does, is a part of the loss."""
+        flow = self.runner.flow
+        if len(self.runner.shape(node.output) or ()) > 1:
+            return None
+        behind = flow.upstream([node.name])
+        uses = [use.name for weight in self.kernels for use in weight.uses if use.name in behind]
+        for last in flow.in_order(uses)[-1:]:
+            if any(flow[name].op == "Log" for name in flow.downstream([last.name]) & behind):
+                return last
+        return None
 
     def _logits(self, outputs: list[str]) -> list[str]:
         """A port may stop short of a softmax, or of a sigmoid that the loss applies by itself."""

@@ -149,9 +149,10 @@ class _Lifter:
         """Connected ops of one name scope. `leftovers` are in reverse running order.
 
         An op's depth is the most borders of blocks on a way from it to an output. Only ops of equal
-        depth are joined, so no way leads out of a block and back in.
+        depth are joined, so no way leads out of a block and back in. They must also lead to the
+        same outputs, or a prediction would need the labels of the loss that follows it.
         """
-        left, depth = set(leftovers), dict[Op, int]()
+        left, depth, served = set(leftovers), dict[Op, int](), self._served()
         group = {op: [op] for op in leftovers}
         for op in reversed(self._context.ops):
             if op.type == "Item" and op in left:
@@ -161,7 +162,7 @@ class _Lifter:
                 for direct in self._context.readers(op)
                 for reader in self._through(direct, left)
             ]
-            near = {r for r in readers if op in left and r in left and _related(op, r)}
+            near = {r for r in readers if op in left and r in left and _related(op, r, served)}
             depth[op] = max((depth[r] + (r not in near) for r in readers), default=0)
             joined = [r for r in readers if r in near and depth[r] == depth[op]]
             joined += [r for r in self._context.readers(op) if r.type == "Item" and r in left]
@@ -171,6 +172,14 @@ class _Lifter:
                     large += small
                     group |= dict.fromkeys(small, large)
         return list({id(ops): ops for ops in group.values()}.values())
+
+    def _served(self) -> dict[Value, int]:
+        """For each op, a bit for each output that is computed from it."""
+        served = {value: 1 << bit for bit, value in enumerate(self._context.outputs)}
+        for op in reversed(self._context.ops):
+            for value in _sources(op.inputs):
+                served[value] = served.get(value, 0) | served.get(op, 0)
+        return served
 
     def _through(self, reader: Op, left: set[Op]) -> list[Op]:
         """An item stays with the op that it is a result of, so its readers count as that op's."""
@@ -197,9 +206,9 @@ class _Lifter:
         return ordered
 
 
-def _related(a: Op, b: Op) -> bool:
+def _related(a: Op, b: Op, served: Mapping[Value, int]) -> bool:
     """A list of tensors cannot pass from one layer to the next, so it keeps its reader with it."""
     if "variant" in (a.dtype, *(dtype for dtype, _ in a.results)):
         return True
     short, long = sorted((f"{scope_of(a.name)}/", f"{scope_of(b.name)}/"), key=len)
-    return short == "/" or long.startswith(short)
+    return served.get(a) == served.get(b) and (short == "/" or long.startswith(short))

@@ -21,7 +21,14 @@ from tfparity.emitting.surroundings import Argument, Surroundings
 from tfparity.graph import modes
 from tfparity.graph.endpoints import placeholders
 from tfparity.graph.flow import VARIABLES, node_name
-from tfparity.graph.inputs import InputSpec, describe_input, describe_labels, fixed_rows, key_of
+from tfparity.graph.inputs import (
+    BYTE,
+    InputSpec,
+    describe_input,
+    describe_labels,
+    fixed_rows,
+    key_of,
+)
 from tfparity.graph.simplify.folding import packed
 from tfparity.graph.simplify.graph import Simplified
 from tfparity.graph.simplify.literals import literal
@@ -31,8 +38,8 @@ from tfparity.model.blocks import Network
 from tfparity.model.declared.proposals import proposals
 from tfparity.model.lifting import lift
 from tfparity.model.opening import simplify
-from tfparity.model.training.entropy import shorten_entropies
 from tfparity.model.training.lifting import lift_training
+from tfparity.model.training.shortening import shorten_losses
 from tfparity.tasks.porting import plans
 from tfparity.tasks.porting.plans import Plan
 from tfparity.tasks.porting.statistics import with_usable_statistics
@@ -123,7 +130,7 @@ class Drafter:
             else:
                 labels.append(tensor)
         graph.replace(bound)
-        shorten_entropies(graph, plan.losses)
+        shorten_losses(graph, plan.losses)
         return graph, labels
 
     def _lift(
@@ -167,7 +174,9 @@ class Drafter:
         given = {tensor: key for key, tensor in runner.model.signature_inputs.items()}
         given |= zip(self.subject.inputs, keys, strict=False)
         for tensor in (*self.subject.inputs, *labels):
-            kind = "labels" if tensor in labels else describe_input(runner, tensor).kind
+            spec = describe_input(runner, tensor)
+            is_picture = spec.kind == "ids" and not spec.bounded and spec.limit == BYTE
+            kind = "labels" if tensor in labels else "images" if is_picture else spec.kind
             wishes[tensor] = (
                 given.get(tensor) or key_of(runner, tensor),
                 kind.replace("values", "inputs"),
@@ -195,7 +204,9 @@ class Drafter:
         others = enumerate(tensors[len(specs) :])
         labels = [self._label(t, plan, network.outputs[0], first=i == 0) for i, t in others]
         for spec, value in zip([*specs, *labels], network.inputs, strict=True):
-            spec.shape = list(value.shape or ())
+            shape, hinted = value.shape or (), spec.shape or ()
+            hinted = hinted if len(hinted) == len(shape) and spec in specs else shape
+            spec.shape = [size or hint for size, hint in zip(shape, hinted, strict=True)]
         feeds, _ = modes.complete_feeds(runner, subject.outputs, subject.feed, training=False)
         specs = in_proportion(
             runner, specs, subject.outputs, feeds | subject.feed, runner.model.values
