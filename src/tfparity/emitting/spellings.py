@@ -45,6 +45,10 @@ RANDOM = {
 WRITES = {"Assign": "assign", "AssignAdd": "assign_add", "AssignSub": "assign_sub"}
 # TensorFlow's functions that take the op's inputs in their order, and these attributes.
 TF_FUNCTIONS: dict[str, tuple[str, ...]] = {
+    "ExpandDims": ("expand_dims",),  # these four for text, which `keras.ops` does not take
+    "Reshape": ("reshape",),
+    "Equal": ("equal",),
+    "NotEqual": ("not_equal",),
     "GatherNd": ("gather_nd",),
     "ScatterNd": ("scatter_nd",),
     "Where": ("where",),

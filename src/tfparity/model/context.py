@@ -69,6 +69,12 @@ class Context:
                 data.update(op.inputs[:1] if op.type == "Item" else ())
         return data
 
+    @cached_property
+    def finishing_losses(self) -> set[Op]:
+        """The ops after the last product that lead to scalar outputs only."""
+        ends = [*(x for x in self.outputs if x.shape != ()), *filter(is_costly, self.ops)]
+        return set(self.ops).difference(ops_of(ends))
+
     def forced(self, *, training: bool) -> dict[str, bool]:
         """The arguments for a layer that is in one mode, whichever the graph is in."""
         usual = ("training",) if training else ("inference",)

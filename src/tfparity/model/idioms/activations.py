@@ -115,6 +115,8 @@ def activation(op: Op, context: Context) -> Layer | None:
     match named(op), op:
         case ("gelu_tanh", x), _:
             return Layer("ops.gelu", {"approximate": True}, [x])
+        case _ if op in context.finishing_losses:  # it reads better as a part of their formula
+            return None
         case (name, x), _:
             return Layer("Activation", {"activation": name}, [x])
         case _, Op("LeakyRelu", [x], {"alpha": slope}) if slope >= 0:
