@@ -184,7 +184,7 @@ def refusals(runner: GraphRunner) -> list[str]:
         for node in nodes
         if node.name in runner.refused and (node.op in PRODUCTS or fed.intersection(node.input))
     ]
-    return list(dict.fromkeys(runner.refused[name] for name in blocked))
+    return list(dict.fromkeys(str(runner.refused[name]) for name in blocked))
 
 
 def tower_input(runner: GraphRunner, tensor: str) -> str | None:

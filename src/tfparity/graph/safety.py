@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -28,9 +29,25 @@ REACHES_OUT = re.compile(
 )
 # Their outputs are where data enters a graph. They are fed, and the pipeline behind never starts.
 PIPELINE_ENDS = re.compile(r"QueueDequeue\w*|IteratorGetNext(Sync)?")
+SAMPLERS = re.compile("Random|Multinomial|Sampler|SampleDistorted|TruncatedNormal")
 ONLY_REPORT = ops("Print CheckNumerics CheckNumericsV2")  # and hand on their first input
 RUNTIME_CHOICES = ("config", "config_proto", "executor_type")  # attributes of a function call
 FROZEN_WRITES = {"RefSwitch": "Switch", "AssignSub": "Sub", "AssignAdd": "Add"}
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The op for whose sake a node is left out."""
+
+    node: str
+    op: str
+
+    @property
+    def samples(self) -> bool:
+        return bool(SAMPLERS.search(self.op))
+
+    def __str__(self) -> str:
+        return f"{self.node} ({self.op}), which {refusal(self.op)}"
 
 
 @cache
@@ -45,7 +62,7 @@ def refusal(op: str) -> str | None:
         return "calls Python"
     if op.startswith("CudnnRNN"):
         return "has no kernel for the CPU"
-    if re.search("Random|Multinomial|Sampler|SampleDistorted|TruncatedNormal", op):
+    if SAMPLERS.search(op):
         return "draws random numbers that cannot be shared with the port"
     if REACHES_OUT.search(op) or (definition.is_stateful and not HARMLESS_STATE.fullmatch(op)):
         return "can touch files, the network or state outside the model"
@@ -81,7 +98,7 @@ def placeholder_name(tensor: str) -> str:
     return name if index == "0" else f"{name}/output_{index}"
 
 
-def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dict[str, str]]:
+def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dict[str, Refused]]:
     """A copy with placeholders for `cuts`, less every refused op and all that depends on one.
 
     Also returns, for each node left out, the reason. They go before the graph is imported, since
@@ -96,13 +113,12 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
 
     functions = {function.signature.name: function for function in graph_def.library.function}
     flow = Flow(graph_def)
-    refused: dict[str, str] = {}
+    refused: dict[str, Refused] = {}
     for node in graph_def.node:
         for op in _ops_run_by(node, functions, set()):
-            if node.name not in refused and (reason := refusal(op)):
-                text = f"{node.name} ({op}), which {reason}"
+            if node.name not in refused and refusal(op):
                 for dependant in list(flow.walk([node.name], flow.dependants, refused)):
-                    refused.setdefault(dependant.name, text)
+                    refused.setdefault(dependant.name, Refused(node.name, op))
     for index in reversed(range(len(graph_def.node))):
         if graph_def.node[index].name in refused:
             del graph_def.node[index]
@@ -112,7 +128,9 @@ def sanitize(original: Any, cuts: Mapping[str, tf.TensorSpec]) -> tuple[Any, dic
     return graph_def, refused
 
 
-def refusals_after(graph_def: Any, refused: Mapping[str, str], names: Container[str]) -> list[str]:
+def refusals_after(
+    graph_def: Any, refused: Mapping[str, Refused], names: Container[str]
+) -> list[Refused]:
     """Why the graph cannot go on from these nodes. `refused` is what `sanitize` returned."""
     stopped = [
         node.name

@@ -93,7 +93,7 @@ def _describe_graph(summary: Summary, model: Original, runner: GraphRunner) -> N
     summary.optimizers = [_optimizer(runner, each) for each in trainings]
     ends = endpoints.find_endpoints(runner, next(iter(summary.losses), None))
     data = flow.downstream(node.name for node in flow.nodes.values() if node.op == "Placeholder")
-    blocking = safety.refusals_after(model.graph_def, runner.refused, data)
+    blocking = list(map(str, safety.refusals_after(model.graph_def, runner.refused, data)))
     summary.refused = blocking if ends.outputs else blocking or endpoints.refusals(runner)
     summary.inputs = _inputs(runner, ends)
     summary.labels = [_info(runner, tensor) for tensor in ends.labels]

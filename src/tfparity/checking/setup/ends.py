@@ -110,7 +110,7 @@ def _require_nothing_refused_after(rig: Rig, outputs: list[str], verdict: Verdic
     training += [rig.old.loss] if rig.old.loss else []
     after = runner.flow.downstream(outputs) - runner.flow.downstream(training)
     for reason in safety.refusals_after(runner.model.graph_def, runner.refused, after):
-        if "random numbers" in reason:  # sampling, or a sampled loss: no part of the network
+        if reason.samples:  # sampling, or a sampled loss: no part of the network
             verdict.guess(f"what follows the output is not compared: it needs {reason}")
             continue
         raise InputError(
