@@ -49,7 +49,7 @@ REAL_MODELS = {
     model.name: model
     for model in [
         RealModel("chatbot-mlp-tflearn", "dense", "model.tflearn"),
-        RealModel("signs-lenet-raw", "CNN", "lenet", integers=(43,)),
+        RealModel("signs-lenet-raw", "CNN", "lenet", integers=(43,), shapes=((32, 32, 3), ())),
         RealModel("slim_resnet", "CNN with batch norm", integers=(5,)),
         RealModel(
             "phasenet-unet-bn",

@@ -1,6 +1,12 @@
 """What the TensorFlow contestants set before they start."""
 
+from contextlib import ExitStack
+
 import tensorflow as tf
+
+from tests.devices import pretended_gpu
+
+FOR_GOOD = ExitStack()
 
 
 def start(job, threads):
@@ -14,6 +20,7 @@ def start(job, threads):
     if cpu_count(job) > 1:
         cpus = [tf.config.LogicalDeviceConfiguration()] * cpu_count(job)
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
+        FOR_GOOD.enter_context(pretended_gpu())  # a second logical CPU stands for one
     if threads and any(threads):
         tf.config.threading.set_intra_op_parallelism_threads(threads[0])
         tf.config.threading.set_inter_op_parallelism_threads(threads[1])

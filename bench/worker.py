@@ -32,9 +32,7 @@ def load(entry):
     return getattr(import_module(f"bench.{module}"), name)
 
 
-def serve(connection, forked):
-    entry, job, threads = connection.recv()
-    all_counted = not forked or count_inherited_code()
+def confine(entry, job, threads):
     if "CPU" in job.device:  # with a GPU in sight, Keras and JAX would take other branches
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         os.environ["JAX_PLATFORMS"] = "cpu"
@@ -42,6 +40,12 @@ def serve(connection, forked):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         if not entry.stock:
             os.environ.update(job.kernel_settings)
+
+
+def serve(connection, forked):
+    entry, job, threads = connection.recv()
+    all_counted = not forked or count_inherited_code()
+    confine(entry, job, threads)
     contestant = load(entry)(job, threads)
 
     def train(steps):

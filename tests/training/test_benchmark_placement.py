@@ -1,12 +1,14 @@
-"""One round of the benchmark, on the device in hand or else on a second logical CPU."""
+"""One round of the benchmark, on a GPU or on the second logical CPU that stands for one."""
 
+import os
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from bench.entries import ENTRIES
 from bench.jobs import make_job
-from bench.worker import Worker, is_installed
+from bench.worker import Worker, confine, is_installed
 
 
 def one_round(name, key, device):
@@ -20,8 +22,16 @@ def one_round(name, key, device):
 
 @pytest.mark.parametrize("key", ["session", "in_graph", "function", "trainer"])
 def test_contestant_trains_on_the_device_it_is_given(key, device):
-    device = "/CPU:1" if device == "/CPU:0" else device
+    if device == "/CPU:0":
+        pytest.skip("`pytest --pretend-gpu` runs a round of the benchmark")
     assert one_round("mlp_shallow", key, device).endswith(device[1:])
+
+
+@pytest.mark.parametrize(("place", "visible"), [("/CPU:0", "-1"), ("/GPU:0", "0")])
+def test_a_contestant_that_times_the_cpu_sees_no_gpu(place, visible, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": "0"})
+    confine(ENTRIES["fit"], SimpleNamespace(device=place), None)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import keras
 import pytest
 from keras import layers
 
-from tests.training.plain import assert_trains_like_plain_loop, compiled, images, stack
+from tests.training.plain import assert_trains_like_plain_loop, compiled, images, mostly_slow, stack
 from tfparity._internals import onednn
 from tfparity.training import process
 from tfparity.training.cpu import convolutions, lanes, shard_sizes
@@ -61,7 +61,7 @@ INTERLEAVED = {
 
 
 @pytest.mark.usefixtures("at_any_speed")
-@pytest.mark.parametrize("name", INTERLEAVED)
+@pytest.mark.parametrize("name", mostly_slow(INTERLEAVED, "maps that other layers read"))
 def test_interleaved_images(name):
     x, y = images()
     program = assert_trains_like_plain_loop(INTERLEAVED[name], x[:, :, :9], y, form="towers")
@@ -70,6 +70,7 @@ def test_interleaved_images(name):
 
 @pytest.mark.usefixtures("at_any_speed")
 @pytest.mark.parametrize("unsuited", [{"strides": (1, 2)}, {"padding": "same"}])
+@pytest.mark.slow
 def test_one_unsuited_convolution_keeps_the_usual_layout(unsuited):
     def build():
         return stack(layers.Conv2D(16, 2), layers.Conv2D(16, 2, **unsuited))
@@ -92,6 +93,7 @@ def test_shard_sizes(map_shape, filters, expected):
     assert shard_sizes.shard_sizes(map_shape, filters, 2) == expected
 
 
+@pytest.mark.slow
 def test_many_uneven_shards(monkeypatch):
     for name, value in {"FEWEST_ROWS": 1, "CACHED_VALUES": 1, "VALUES_PER_WEIGHT": 0}.items():
         monkeypatch.setattr(shard_sizes, name, value)

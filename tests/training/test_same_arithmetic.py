@@ -11,6 +11,7 @@ from tests.training.plain import (
     assert_trains_like_plain_loop,
     compiled,
     images,
+    mostly_slow,
     op_types,
     stack,
 )
@@ -77,7 +78,7 @@ CONVOLUTIONAL = {
 }
 
 
-@pytest.mark.parametrize("name", CONVOLUTIONAL)
+@pytest.mark.parametrize("name", mostly_slow(CONVOLUTIONAL, "stock batch norm"))
 def test_convolutional_model(name):
     program = assert_trains_like_plain_loop(CONVOLUTIONAL[name], *images(), form="towers")
     assert "SplitV" in op_types(program)
@@ -92,6 +93,7 @@ def test_convolutional_model_in_other_forms(form):
     assert ("_MklNativeConv2DBackpropFilter" in op_types(program)) == moves
 
 
+@pytest.mark.slow
 def test_batch_norm_before_the_convolution():
     def build():
         inputs = keras.Input((12, 12, 2))
@@ -105,6 +107,7 @@ def test_batch_norm_before_the_convolution():
 
 
 @pytest.mark.parametrize("gamma", [[1.0, -1.0, 0.0], [0.0, 0.0, 0.0]])
+@pytest.mark.slow
 def test_pooling_behind_batch_norm_with_ties_and_any_sign_of_gamma(gamma):
     def build():
         norm = layers.BatchNormalization(beta_initializer="ones")
@@ -116,6 +119,7 @@ def test_pooling_behind_batch_norm_with_ties_and_any_sign_of_gamma(gamma):
     assert_trains_like_plain_loop(build, (x > 1).astype("float32"), y, form="towers")
 
 
+@pytest.mark.slow
 def test_wide_and_narrow_dense_layers():
     def build():
         middle = [layers.Dense(20, "tanh"), layers.Dense(16, use_bias=False), layers.Dense(1)]
@@ -124,6 +128,7 @@ def test_wide_and_narrow_dense_layers():
     assert_trains_like_plain_loop(build, *images(), form="compiled")
 
 
+@pytest.mark.slow
 def test_branches_that_share_a_convolution():
     def build():
         inputs = keras.Input((12, 12, 2))
@@ -136,6 +141,7 @@ def test_branches_that_share_a_convolution():
     assert_trains_like_plain_loop(build, *images())
 
 
+@pytest.mark.slow
 def test_batch_norm_of_values_far_from_zero():
     x, y = images()
     channel_sum = layers.Conv2D(2, 1, kernel_initializer="ones")
@@ -169,6 +175,7 @@ class Saliency(keras.Model):
         return self.compute_metrics(x, y, logits)
 
 
+@pytest.mark.slow
 def test_custom_step_with_a_gradient_penalty():
     def build():
         model = Saliency()
@@ -199,6 +206,7 @@ def test_second_derivatives_through_batch_norm():
     assert_trains_like_plain_loop(build, *images(), form="towers")
 
 
+@pytest.mark.slow
 def test_noise_that_xla_would_draw_differently():
     def build():
         return stack(layers.GaussianNoise(1.0, seed=1))
@@ -267,6 +275,7 @@ class Words(keras.Model):
         return self.dense(features)
 
 
+@pytest.mark.slow
 def test_columns_of_mixed_types_and_shapes_reach_their_inputs():
     x, y = images()
     numbers = x.reshape(ROWS, -1)
@@ -293,8 +302,8 @@ def test_columns_of_mixed_types_and_shapes_reach_their_inputs():
     assert program.race.best._bundles.groups == [[0, 3, 8], [1, 7], [2, 5], [4], [6]]
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize("reads_text", [False, True])
+@pytest.mark.parametrize("streamed", mostly_slow([False, True], False))
+@pytest.mark.parametrize("reads_text", mostly_slow([False, True], False))
 def test_strings(reads_text, streamed, monkeypatch):
     if streamed:
         monkeypatch.setattr(feed, "MOST_RESIDENT_BYTES", 0)

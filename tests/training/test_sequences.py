@@ -68,6 +68,7 @@ def test_only_the_recurrent_products_stay_in_the_loops(name):
     assert products_in_loops(program.race.best.form.step.ops) == products
 
 
+@pytest.mark.slow
 def test_a_loop_whose_length_the_data_decides_is_left_alone():
     def halved(x):
         return tf.while_loop(lambda x: tf.reduce_max(x) > 0.01, lambda x: [x / 2], [x])[0]
