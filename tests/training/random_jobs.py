@@ -36,14 +36,16 @@ def dense(pick):
 
 def convolutional(pick):
     convolution = layers.Conv2D(
-        pick([2, 3]), pick([1, 2, (3, 2)]), pick([1, 1, 2]), pick(["valid", "same"]),
+        pick([2, 3]), pick([1, 2, (3, 2), (2, 6)]), pick([1, 1, 2]), pick(["valid", "same"]),
         activation=pick([None, "relu", "elu"]), use_bias=pick([True, False]),
     )  # fmt: skip
     norm = pick([layers.Identity, layers.BatchNormalization, compat.BatchNormalization])()
     pool = pick([layers.MaxPooling2D, layers.MaxPooling2D, layers.AveragePooling2D])
     last = pick([layers.Identity(), layers.Conv2D(2, 1), layers.DepthwiseConv2D(1)])
-    pooling = pool(2, pick([1, 2]), pick(["valid", "same"]))
-    return (7, 6, 2), [convolution, norm, pick([layers.ReLU, layers.Identity])(), pooling, last]
+    padding = "same" if convolution.kernel_size[1] == 6 else pick(["valid", "same"])
+    pooling = pool(2, pick([1, 2]), padding)
+    activation = pick([layers.ReLU, layers.LeakyReLU, layers.Identity])()
+    return (7, 6, 2), [convolution, norm, activation, pooling, last]
 
 
 def recurrent(pick):

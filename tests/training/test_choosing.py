@@ -20,6 +20,7 @@ def winner(monkeypatch):
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(race, "time", clock)
     step = Traced(list, [tf.TensorSpec([])])
+    step.seconds = 0.0
 
     def run(job_steps, seconds, *, by_clock=True):
         tried = []

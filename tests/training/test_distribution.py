@@ -12,6 +12,8 @@ import pytest
 
 from tests.training import replicas
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def one_device():
@@ -42,7 +44,6 @@ def test_two_logical_cpus(one_device, tmp_path):
     assert_same(result["placed"], one_device)
 
 
-@pytest.mark.slow
 def test_two_worker_processes(one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}

@@ -19,6 +19,9 @@ from tfparity import Trainer, compat
 from tfparity._internals import onednn
 from tfparity.training import feed, process
 from tfparity.training.cpu import products
+from tfparity.training.cpu.pooling import pooling_gradients
+from tfparity.training.graphs import replay
+from tfparity.training.graphs.traced import Traced
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +49,8 @@ CONVOLUTIONAL = {
     "borders that pooling drops": lambda: stack(
         layers.Conv2D(4, 2, activation="relu"),
         layers.MaxPooling2D(2),
-        layers.Conv2D(4, (3, 1), activation="relu"),
+        layers.Conv2D(4, (3, 1)),
+        layers.LeakyReLU(0.2),
         layers.MaxPooling2D(2),
         optimizer=keras.optimizers.SGD(0.1, momentum=0.9),
     ),
@@ -117,6 +121,30 @@ def test_pooling_behind_batch_norm_with_ties_and_any_sign_of_gamma(gamma):
 
     x, y = images()
     assert_trains_like_plain_loop(build, (x > 1).astype("float32"), y, form="towers")
+
+
+@pytest.mark.parametrize(
+    ("size", "window", "strides", "padding", "rewritten"),
+    [
+        ((5, 7), (2, 3), (2, 3), "VALID", True),
+        ((5, 3), (2, 3), (2, 1), "VALID", True),
+        ((5, 8), (2, 3), (2, 3), "SAME", True),
+        ((5, 7), (2, 3), (2, 3), "SAME", False),
+        ((5, 7), (3, 3), (2, 2), "VALID", False),
+    ],
+)
+def test_the_gradient_of_pooling_breaks_ties_as_the_kernel_does(
+    size, window, strides, padding, rewritten
+):
+    def gradient(columns):
+        pooled = tf.nn.max_pool2d(columns[0], window, strides, padding)
+        return tf.gradients(pooled, columns, tf.cumsum(tf.ones_like(pooled), 1))
+
+    x = tf.constant(np.random.default_rng(0).integers(-3, 0, (2, *size, 3)), tf.float32)
+    step = Traced(gradient, [tf.TensorSpec(x.shape)])
+    rewrites = pooling_gradients(step)
+    assert bool(rewrites) == rewritten
+    np.testing.assert_array_equal(replay.rewritten(step, rewrites)([x]), step([x]))
 
 
 @pytest.mark.slow

@@ -101,6 +101,21 @@ def test_global_max_pooling_with_few_ties_and_with_many(name, words):
     assert "SparseTensorDenseMatMul" in op_types(program)
 
 
+def test_convolutions_over_time_are_laid_along_the_width():
+    def build():
+        return embedded(
+            layers.Reshape((9, 4, 1)),
+            layers.Conv2D(3, (2, 4), activation="tanh"),
+            layers.Conv2D(2, (4, 1), (3, 1), "same"),
+            layers.Conv2DTranspose(2, (3, 1), (2, 1), "same"),
+            length=9,
+        )
+
+    program = assert_trains_like_plain_loop(build, tokens(9), LABELS, form="towers")
+    ops = program.race.best.form.step.ops
+    assert {op.outputs[0].shape[1] for op in ops if op.type.endswith(("Conv2D", "Input"))} == {1}
+
+
 def test_an_id_out_of_range_is_refused_by_a_compiled_step_too():
     ids = tokens()
     ids[np.random.default_rng(1).permutation(ROWS)[20], 0] = 9

@@ -9,6 +9,8 @@ import keras
 from tfparity.training import process
 from tfparity.training.cpu.convolutions import onednn_convolutions
 from tfparity.training.cpu.global_max import sparse_gradients
+from tfparity.training.cpu.lengthwise import lengthwise_convolutions
+from tfparity.training.cpu.pooling import pooling_gradients
 from tfparity.training.cpu.products import faster_products
 from tfparity.training.cpu.towers import sharded_towers
 from tfparity.training.distribute import has_strategy
@@ -88,6 +90,9 @@ def _in_parts(plain: Form, gpu: bool) -> list[Candidate]:
         sparse = [] if gpu else sparse_gradients(step)
         towers = sharded_towers(step, workers) if workers and not sparse else []
         current = with_scans(folded(rewritten(step, sparse or towers)))
+        if not gpu:
+            current = rewritten(current, lengthwise_convolutions(current))
+            finders = *finders, pooling_gradients
         if fused_runs in finders:
             current = rewritten(current, portable_noise(current))
         found = {finder: rewrites for finder in finders if (rewrites := finder(current))}

@@ -11,8 +11,8 @@ from tfparity.training import process, trial
 from tfparity.training.forms import GAIN_OF_COMPILING, Candidate, Form
 from tfparity.training.graphs.traced import Columns, Traced
 
-# To rewrite and compile a step, on two cores.
-SECONDS_TO_START, SECONDS_PER_OP = 0.15, 0.0015
+# To rewrite and compile a step takes about as long as so many traces of it, on any machine.
+SECONDS_TO_START, TRACES_IN_A_TRIAL = 0.15, 5
 STEPS_IN_A_TRIAL = 10
 LATER_SHARE = 0.1  # of a job's time, for all candidates after the first
 ROUNDS, ROUND_SECONDS = 3, 0.02
@@ -57,7 +57,7 @@ class Race[Runner]:
             return not self.is_over and job_steps >= fewest_steps
         if self.seconds == math.inf:
             return False
-        cost = SECONDS_TO_START + SECONDS_PER_OP * len(self._step.ops)
+        cost = SECONDS_TO_START + TRACES_IN_A_TRIAL * self._step.seconds
         cost += STEPS_IN_A_TRIAL * self.seconds
         if self._spent_later is not None:
             return self._spent_later + cost <= LATER_SHARE * job_steps * self.seconds

@@ -1,7 +1,6 @@
 """One of a model's steps, traced for each layout of batch that it meets."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -20,9 +19,8 @@ from tfparity.training.program import OVERHEAD_OF_FIT, Program
 type Prepare = Callable[[Any], Any]
 type Kind = Literal["train", "test", "predict"]
 
-MOST_EXACT_LAYOUTS = (
-    2  # a whole batch and a last one; after that, the sizes that vary are left open
-)
+# A whole batch and a last one. After that, the sizes that vary are left open.
+MOST_EXACT_LAYOUTS = 2
 SEEN_BEFORE_TRIAL = 3  # batches of one layout
 GAIN_OF_SIZES = 0.2  # the share of a step's time that a trace for one batch size may save
 
@@ -38,7 +36,6 @@ class Steps:
         self.programs: dict[Any, Program] = {}
         self._parts: list[tuple[Any, bool]] = []
         self._open: dict[str, Layout] = {}
-        self._seconds_to_trace = 0.0
         self._needs_sizes = False
 
     def by_clock(self) -> bool:
@@ -111,7 +108,7 @@ class Steps:
         seconds = any_size.race.seconds
         saved = OVERHEAD_OF_FIT / 2 + (GAIN_OF_SIZES * seconds if seconds < math.inf else 0)
         # The graph is also optimized, which takes about as long as tracing it.
-        return layout.key in self.programs or job_steps * saved > 2 * self._seconds_to_trace
+        return layout.key in self.programs or job_steps * saved > 2 * any_size.step.seconds
 
     def _is_eager(self) -> bool:
         return bool(self.model.run_eagerly or tf.config.functions_run_eagerly())
@@ -128,9 +125,7 @@ class Steps:
 
     def _program(self, layout: Layout) -> Program:
         if layout.key not in self.programs:
-            started = time.perf_counter()
             step = self.trace(layout)
-            self._seconds_to_trace = time.perf_counter() - started
             self.programs[layout.key] = Program(self.model, step, by_clock=self.by_clock())
         return self.programs[layout.key]
 

@@ -17,10 +17,12 @@ from tfparity.training.graphs.traced import Traced
 def onednn_convolutions(step: Traced) -> list[Rewrite]:
     if onednn.is_on() or "TF_ENABLE_ONEDNN_OPTS" in os.environ:  # the user has chosen
         return []
-    return [Rewrite([op], partial(_build, op)) for op in step.ops if _suits(op)]
+    suited = [op for op in step.ops if input_and_kernel(op) and onednn.has_kernel(op.type)]
+    return [Rewrite([op], partial(_build, op)) for op in suited]
 
 
-def _suits(op: tf.Operation) -> bool:
+def input_and_kernel(op: tf.Operation) -> tuple[tf.Tensor, tf.Tensor] | None:
+    """Of a usual convolution. In one of its gradients, the result stands for one of them."""
     match op.type, list(op.inputs):
         case "Conv2D", [x, kernel]:
             pass
@@ -29,12 +31,10 @@ def _suits(op: tf.Operation) -> bool:
         case "Conv2DBackpropFilter", [x, _, _]:
             kernel = op.outputs[0]
         case _:
-            return False
+            return None
     sized = x.shape.rank == 4 and kernel.shape.is_fully_defined()
     ungrouped = sized and x.shape[3] == kernel.shape[2]
-    return (
-        ungrouped and x.dtype == tf.float32 and has_usual_layout(op) and onednn.has_kernel(op.type)
-    )
+    return (x, kernel) if ungrouped and x.dtype == tf.float32 and has_usual_layout(op) else None
 
 
 def _build(op: tf.Operation, values: Values) -> None:

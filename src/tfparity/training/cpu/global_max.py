@@ -12,9 +12,8 @@ from tfparity.training.cpu.links import Link, read_link
 from tfparity.training.graphs.replay import Rewrite, Values
 from tfparity.training.graphs.traced import Columns, Traced
 
-SPARSE = (
-    16  # with more than one window in so many, as where padding ties, dense products are faster
-)
+# With more than one window in so many, as where padding ties, dense products are faster.
+SPARSE = 16
 PASSED_THROUGH = {"AddV2", "BiasAdd", "Elu", "ExpandDims", "Relu", "Reshape", "Squeeze", "Tanh"}
 
 

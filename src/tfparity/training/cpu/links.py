@@ -9,7 +9,7 @@ from tfparity.training.graphs.traced import Traced
 type Size = tuple[int, int]
 
 # Their other inputs, if any, have one value for each channel. Only taken without gradients.
-BY_CHANNEL = {"AddV2", "Elu", "FusedBatchNormV3", "LeakyRelu", "Mul", "Relu6", "Sigmoid", "Tanh"}
+BY_CHANNEL = {"AddV2", "Elu", "FusedBatchNormV3", "Mul", "Relu6", "Sigmoid", "Tanh"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ def read_link(step: Traced, op: tf.Operation) -> Link | None:
             return _fused_norm(step, op)
         case "Relu":
             back = _only([g for g in step.readers(y) if g.type == "ReluGrad" and g.inputs[1] is y])
+            return Link("relu", op, {op}, x, y, _simple(back, dy_at=0))
+        case "LeakyRelu" if op.get_attr("alpha") >= 0:
+            back = _gradient(step, op, "LeakyReluGrad", {1: x}, "alpha")
             return Link("relu", op, {op}, x, y, _simple(back, dy_at=0))
         case "MaxPool" if op.get_attr("ksize")[::3] == op.get_attr("strides")[::3] == [1, 1]:
             back = _gradient(step, op, "MaxPoolGrad", {0: x, 1: y}, "ksize", "strides", "padding")

@@ -104,9 +104,8 @@ def replay(
         order.add(unit, *(other for other in units if other is not unit))
     order.prepare()
     ready: list[tuple[int, Rewrite | tf.Operation]] = []
-    while (
-        order.is_active()
-    ):  # as near to the old order as can be, which keeps a layer's ops together
+    # As near to the old order as can be, which keeps a layer's ops together.
+    while order.is_active():
         for unit in order.get_ready():
             heapq.heappush(ready, (places[unit], unit))
         _, unit = heapq.heappop(ready)

@@ -1,5 +1,6 @@
 """A function from tensors to tensors, as a graph that can be read."""
 
+import time
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -77,8 +78,9 @@ def running_ops(graph: Any) -> dict[tf.Operation, int]:
 
 class Traced:
     def __init__(self, function: Callable[[Columns], Any], specs: Sequence[tf.TensorSpec]) -> None:
-        self.specs = list(specs)
+        self.specs, started = list(specs), time.perf_counter()
         self.function = concrete(function, self.specs)
+        self.seconds = time.perf_counter() - started
         self.graph = self.function.graph
         self.inputs: Columns = self.graph.inputs[: len(specs)]
 
