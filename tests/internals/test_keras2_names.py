@@ -30,6 +30,13 @@ def test_an_eager_layer_still_works_after_tracing():
     assert layer(tf.ones([1, 2])) == 2
 
 
+def test_a_lookup_knows_the_width_of_its_encoding():
+    with tf.Graph().as_default(), keras2.plain_tracing(False):
+        layer = tf_keras.layers.StringLookup(vocabulary=["a", "b"], output_mode="one_hot")
+        layer(tf_keras.Input([1], dtype="string"))
+        assert layer.vocabulary_size() == 3
+
+
 def test_compile_is_noted_and_an_optimizer_tells_its_settings():
     noted = []
     noting = keras2.noting_compile(lambda _, each: noted.append(each))

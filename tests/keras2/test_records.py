@@ -8,6 +8,7 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
+import tf_keras
 
 import tfparity
 from tfparity.errors import InputError
@@ -52,13 +53,44 @@ def test_old_resizing_and_batch_norm_are_as_keras_2_2_had_them():
     assert "counters that it did not save" in model.notes[0]
 
 
-@pytest.mark.parametrize("name", ["keras224/penalized.h5", "tf215/towers"])
+@pytest.mark.parametrize(
+    "name", ["keras224/penalized.h5", pytest.param("tf215/towers", marks=pytest.mark.slow)]
+)
 def test_a_port_is_written_in_stock_layers_and_trains_on(name, tmp_path):
     report = tfparity.port(SAVED / name, tmp_path / "port")
     assert report.equivalent
     assert set(report.blocks.values()) == {"layer"}
     assert "step count 2" in report.carried
     assert "tf_keras" not in (tmp_path / "port" / "model.py").read_text()
+
+
+def test_adapted_statistics_become_the_settings_of_a_stock_layer(tmp_path):
+    normalization = tf_keras.layers.Normalization()
+    normalization.adapt(np.array([[0.0, 1.0], [4.0, 7.0]]))
+    layers = [tf_keras.Input([2]), normalization, tf_keras.layers.Dense(1)]
+    tf_keras.Sequential(layers).save(tmp_path / "old.keras")
+    assert tfparity.port(tmp_path / "old.keras", tmp_path / "port").equivalent
+    source = (tmp_path / "port" / "model.py").read_text()
+    assert "layers.Normalization(mean=(2.0, 4.0), variance=(4.0, 9.0))" in source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("optimizer", "trains_table"),
+    [
+        (lambda: tf_keras.optimizers.AdamW(weight_decay=0.1), True),
+        (lambda: tf_keras.optimizers.Adam(use_ema=True), True),
+        (lambda: tf_keras.optimizers.legacy.RMSprop(momentum=0.9), False),
+    ],
+)
+def test_an_optimizer_gets_its_counterpart(optimizer, trains_table, tmp_path):
+    table = tf_keras.layers.Embedding(4, 2, trainable=trains_table)
+    old = tf_keras.Sequential([tf_keras.Input([3]), table, tf_keras.layers.Dense(1)])
+    old.compile(optimizer(), "mse")
+    old.train_on_batch(np.ones((2, 3)), np.ones((2, 3, 1)))
+    old.save(tmp_path / "old.keras")
+    report = tfparity.port(tmp_path / "old.keras", tmp_path / "port")
+    assert "step count 1" in (report.carried or ""), str(report)
 
 
 PORTED = [

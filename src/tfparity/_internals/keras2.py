@@ -14,6 +14,7 @@ from tf_keras.src.engine import training_v1
 from tf_keras.src.layers.normalization.batch_normalization_v1 import (
     BatchNormalization as BatchNormalizationV1,
 )
+from tf_keras.src.layers.preprocessing.index_lookup import IndexLookup
 from tf_keras.src.optimizers import optimizer_v1 as standalone_optimizers
 from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
 from tf_keras.src.utils import version_utils
@@ -43,12 +44,19 @@ def plain_tracing(phase: Any) -> Iterator[None]:
 
     with ExitStack() as undo:
         undo.enter_context(_swapping_back())
+        undo.enter_context(patch.object(IndexLookup, "vocabulary_size", _vocabulary_size))
         undo.enter_context(patch.object(backend, "rnn", whole_loop))
         undo.enter_context(patch.object(backend, "global_learning_phase_is_set", lambda: True))
         undo.enter_context(patch.object(backend, "learning_phase", lambda: phase))
         for layer in (tf_keras.layers.LSTM, tf_keras.layers.GRU):
             undo.enter_context(patch.object(layer, "_could_use_gpu_kernel", never, create=True))
         yield
+
+
+def _vocabulary_size(layer: Any) -> int:
+    """As a number. In a graph it would be a tensor, which cannot be the width of an encoding."""
+    words = getattr(layer.lookup_table._initializer, "_keys", None)
+    return int(0 if words is None else words.shape[0]) + int(layer._token_start_index())
 
 
 @contextmanager

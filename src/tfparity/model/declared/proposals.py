@@ -19,11 +19,11 @@ FLEETING = RESHAPES | {"Identity", "Transpose"}
 
 
 def edges(runner: GraphRunner) -> set[str]:
-    """The results of layers that simplifying would drop, or merge with the next layer's ops."""
+    """The ends of layers that simplifying would drop, or merge with the next layer's ops."""
     flow, calls = runner.flow, runner.model.calls
     known = (call for call in calls if _translates(call))
-    results = (tensor for call in known for tensor in call.outputs if tensor and tensor in flow)
-    return {tensor for tensor in results if flow[tensor].op in FLEETING}
+    ends = (tensor for call in known for tensor in (*call.inputs, *call.outputs))
+    return {tensor for tensor in ends if tensor and tensor in flow and flow[tensor].op in FLEETING}
 
 
 def _translates(call: LayerCall) -> bool:

@@ -28,8 +28,8 @@ def translated(kind: str, config: Mapping[str, Any]) -> Layer:
     maker = getattr(keras.layers, name, None)
     if not isinstance(maker, type) or config.get("time_major") or config.get("at_corners"):
         raise Untranslatable
-    if kind == "Normalization" or (kind == "BatchNormalization" and "unbiased" not in config):
-        raise Untranslatable  # their idioms see what `adapt` found, and which kernel ran
+    if kind == "BatchNormalization" and "unbiased" not in config:
+        raise Untranslatable  # its idiom sees which kernel ran
     known = {*inspect.signature(maker).parameters, "activity_regularizer"}.difference(DROPPED)
     settings = {}
     for old, value in config.items():

@@ -61,7 +61,7 @@ def _call(layer: Any, node: Any, live: Container[str]) -> LayerCall:
         _config(layer, live),
         [tensor.name for tensor in inputs if tf.is_tensor(tensor)],
         list(map(name, tf.nest.flatten(node.outputs))),
-        dict(_weights(layer)),
+        {path: variable for path, variable in _weights(layer) if variable in live},
         {key: value for key, value in arguments.items() if value is not None},
         [name(mask_of(tensor)) for tensor in inputs],
     )

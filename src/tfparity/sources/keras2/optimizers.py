@@ -153,9 +153,9 @@ def optimizer_recipe(optimizer: Optimizer, *, sparse: bool) -> Recipe:
                 plain_rmsprop or kind in ("Adagrad", "Nadam") or (sparse and kind == "Adam")
             )
         case "current":
-            stock = not (sparse and kind == "Adam") or not settings.keys().isdisjoint(
-                ["weight_decay", "use_ema", "clipnorm"]
-            )
+            # `compat`'s Adam sums the repeats of an id too, but has another `clipnorm`.
+            stock = not (sparse and kind in ("Adam", "AdamW")) or "clipnorm" in settings
+            kind = kind if stock else "Adam"  # AdamW is Adam with a `weight_decay`
     if not stock:
         unknown = ("momentum", "centered") if kind == "RMSprop" else ()
         return Recipe(
@@ -164,6 +164,4 @@ def optimizer_recipe(optimizer: Optimizer, *, sparse: bool) -> Recipe:
     if decay := settings.pop("decay", None):
         falling = {"initial_learning_rate": rate, "decay_steps": 1, "decay_rate": decay}
         settings["learning_rate"] = Recipe("optimizers.schedules.InverseTimeDecay", falling)
-    if optimizer.generation == "legacy" and kind == "RMSprop":
-        return Recipe("compat.RMSProp", settings)
     return Recipe(kind, settings)

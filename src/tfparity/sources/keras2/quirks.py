@@ -9,6 +9,7 @@ import tf_keras
 from tf_keras import layers
 
 from tfparity.errors import InputError
+from tfparity.graph.editing import Editor
 from tfparity.sources.keras2.versions import Version
 from tfparity.sources.keras2.weights import Listed, Pairs, Weights, stock_name
 
@@ -56,6 +57,22 @@ def adapted_weights(model: Any, pairs: Pairs, version: Version) -> Pairs:
         (v, np.flip(array, range(array.ndim - 2)) if v.name in flipped else array)
         for v, array in pairs
     ]
+
+
+def fix_adapted_statistics(graph_def: Any, model: Any, pairs: Pairs) -> None:
+    """`Normalization` computes with constants, which it copies from its weights when they load."""
+    arrays, fixed = {variable.name: array for variable, array in pairs}, {}
+    for layer in model.submodules:
+        if isinstance(layer, layers.Normalization) and layer.weights:
+            statistics = layer.adapt_mean, layer.adapt_variance
+            layer.input_mean, layer.input_variance = (arrays[each.name] for each in statistics)
+            fixed |= {each.op.name: (arrays[each.name], each.dtype) for each in statistics}
+    editor = Editor(graph_def.node, in_function=False)
+    for node in [x for x in graph_def.node if x.op == "ReadVariableOp" and x.input[0] in fixed]:
+        array, dtype = fixed[node.input[0]]
+        editor.replace(
+            node, "Identity", [editor.constant(f"{node.name}/value", array, dtype)], T=dtype
+        )
 
 
 def freeze_as_trained(model: Any, weights: Weights) -> None:

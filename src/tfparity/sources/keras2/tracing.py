@@ -27,6 +27,7 @@ from tfparity.sources.keras2.quirks import (
     AUGMENTING,
     Augments,
     adapted_weights,
+    fix_adapted_statistics,
     freeze_as_trained,
     version_notes,
 )
@@ -87,6 +88,7 @@ def _trace(
         if step:
             original.collections |= {"train_op": [step.op.name], "losses": [step.loss.name]}
             original.compiled = step.compiled
+        fix_adapted_statistics(original.graph_def, model, pairs)
         _finish(original, graph, pairs, (step and step.state) or [])
         live = {node.name for node in original.graph_def.node}
         original.calls = list(layer_calls(model.layers, live))
