@@ -79,7 +79,6 @@ def test_adapted_statistics_become_the_settings_of_a_stock_layer(tmp_path):
     ("optimizer", "trains_table"),
     [
         (lambda: tf_keras.optimizers.AdamW(weight_decay=0.1), True),
-        (lambda: tf_keras.optimizers.Adam(use_ema=True), True),
         (lambda: tf_keras.optimizers.legacy.RMSprop(momentum=0.9), False),
     ],
 )
@@ -88,9 +87,16 @@ def test_an_optimizer_gets_its_counterpart(optimizer, trains_table, tmp_path):
     old = tf_keras.Sequential([tf_keras.Input([3]), table, tf_keras.layers.Dense(1)])
     old.compile(optimizer(), "mse")
     old.train_on_batch(np.ones((2, 3)), np.ones((2, 3, 1)))
-    old.save(tmp_path / "old.keras")
-    report = tfparity.port(tmp_path / "old.keras", tmp_path / "port")
+    old.save(tmp_path / "old.h5")
+    report = tfparity.port(tmp_path / "old.h5", tmp_path / "port")
     assert "step count 1" in (report.carried or ""), str(report)
+
+
+def test_an_optimizer_that_averages_the_weights_costs_only_the_training(tmp_path):
+    old = tf_keras.Sequential([tf_keras.Input([3]), tf_keras.layers.Dense(1)])
+    old.compile(tf_keras.optimizers.Adam(use_ema=True), "mse")
+    old.save(tmp_path / "old.keras")
+    assert "`use_ema`" in read_model(tmp_path / "old.keras").notes[0]
 
 
 PORTED = [

@@ -43,6 +43,8 @@ def find_optimizer(given: Any, objects: Objects) -> Optimizer:
     if "inner_optimizer" in given["config"]:  # the loss scale of mixed precision
         given = given["config"]["inner_optimizer"]
     name, config = given["class_name"], dict(given["config"])
+    if config.get("use_ema"):
+        raise Untrainable("the optimizer keeps averages of the weights, with `use_ema`")
     generation: Generation = (
         "current" if "jit_compile" in config else "legacy" if "name" in config else "standalone"
     )
@@ -142,8 +144,7 @@ def optimizer_recipe(optimizer: Optimizer, *, sparse: bool) -> Recipe:
         settings["learning_rate"] = Recipe(f"optimizers.schedules.{rate['class_name']}", config)
     if not settings.get("decay"):
         settings.pop("decay", None)
-    if not settings.get("use_ema"):
-        settings = {key: value for key, value in settings.items() if "ema" not in key.split("_")}
+    settings = {key: value for key, value in settings.items() if "ema" not in key.split("_")}
     plain_rmsprop = kind == "RMSprop" and not (settings.get("momentum") or settings.get("centered"))
     match optimizer.generation:
         case "standalone":
