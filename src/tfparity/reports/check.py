@@ -43,7 +43,9 @@ def _sections(report: Report) -> Iterator[RenderableType]:
     if report.guesses:
         yield Text("Inferred", "bold")
         yield from (Padding(text(guess), (0, 0, 0, 2)) for guess in report.guesses)
-    yield from (Text(), layer_tree(report), Text(), _stages(report), Text())
+    if report.layers:
+        yield from (Text(), layer_tree(report))
+    yield from (Text(), _stages(report), Text())
     for number, finding in enumerate(report.findings[:MOST_FINDINGS], 1):
         yield from (_finding(number, finding), Text())
     for gap in report.gaps[:MOST_FINDINGS]:

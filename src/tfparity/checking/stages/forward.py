@@ -8,6 +8,7 @@ from tfparity.checking.ledger.benches import inference_bench
 from tfparity.checking.ledger.epsilons import unseen_epsilons
 from tfparity.checking.ledger.memory import writes_in_inference
 from tfparity.checking.ledger.tally import Tally
+from tfparity.checking.options import by_name
 from tfparity.checking.rig import Rig
 from tfparity.checking.trials.inference import (
     Outcome,
@@ -18,6 +19,7 @@ from tfparity.checking.trials.inference import (
 from tfparity.checking.trials.masks import share_masks_of_call
 from tfparity.checking.verdict import Mismatch, Verdict
 from tfparity.graph.inference_form import InferenceForm
+from tfparity.graph.modes import read_feeds
 from tfparity.graph.weights import Weight
 
 
@@ -60,7 +62,8 @@ def check_call_in_training(rig: Rig, verdict: Verdict) -> None:
     form = rig.old.inference
     if form is None or rig.port.code.compiled or verdict.mismatches:
         return
-    rig = rig.using(called_in_training=True)
+    feeds = rig.setup.feeds | read_feeds(rig.old.runner, by_name(rig.options.train_feed))
+    rig = rig.using(called_in_training=True, feeds=feeds)
     kept = InferenceForm(draws={} if rig.trace.draws else form.draws)
     if kept.draws:
         verdict.guess("the port has none of TF1's dropout or noise, so it is for inference only")
