@@ -17,8 +17,10 @@ from tfparity.sources.files import read_model
 
 SAVED = Path(__file__).parent / "saved"
 FILES = [
-    *(f"keras224/{name}.h5" for name in ("penalized", "masked", "tagger", "towers")),
-    *(f"tf215/{name}" for name in ("penalized.h5", "images.h5", "masked.keras", "towers")),
+    *(f"keras224/{name}.h5" for name in ("penalized", "tagger", "towers")),
+    *(f"tf215/{name}" for name in ("penalized.h5", "images.h5", "towers")),
+    pytest.param("keras224/masked.h5", marks=pytest.mark.slow),
+    pytest.param("tf215/masked.keras", marks=pytest.mark.slow),
 ]
 
 
@@ -53,9 +55,8 @@ def test_old_resizing_and_batch_norm_are_as_keras_2_2_had_them():
     assert "counters that it did not save" in model.notes[0]
 
 
-@pytest.mark.parametrize(
-    "name", ["keras224/penalized.h5", pytest.param("tf215/towers", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["keras224/penalized.h5", "tf215/towers"])
 def test_a_port_is_written_in_stock_layers_and_trains_on(name, tmp_path):
     report = tfparity.port(SAVED / name, tmp_path / "port")
     assert report.equivalent

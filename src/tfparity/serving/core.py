@@ -95,7 +95,7 @@ def _traced(rig: Rig, specs: Sequence[Any]) -> Any:
     # Where the old graph does not say how wide an input is, the check has worked it out.
     shapes = [spec.shape for spec in rig.setup.generator.inputs]
     if not rig.setup.any_rows:
-        shapes = [example.shape for example in examples]
+        shapes = [list(example.shape) for example in examples]
     known = [tf.TensorSpec(shape, spec.dtype) for spec, shape in zip(specs, shapes, strict=True)]
     return tf.function(call).get_concrete_function(*known)
 

@@ -93,7 +93,7 @@ def _tell_padding_apart(port: Any, frame: Any, service: Service, core: Core) -> 
             if node.op == "NotEqual"
             and not node.caller
             and flow.origin(node.inputs[0], COPIES | RESHAPES).output == own
-            and np.array_equal(flow.constant(node.inputs[1]), usual)
+            and np.array_equal(np.asarray(flow.constant(node.inputs[1])), usual)
         ]
         for test in tests:
             nodes[test.name].input[1] = padding.name

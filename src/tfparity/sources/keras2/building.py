@@ -85,4 +85,4 @@ def _called(model: Any) -> Any:
 
 
 def _is_wired(model: Any) -> bool:
-    return type(model).call.__module__.startswith("tf_keras.")
+    return str(type(model).call.__module__).startswith("tf_keras.")

@@ -34,7 +34,7 @@ def _plain(item: dict[str, Any]) -> Any:
             return "<lambda>"
         case {"class_name": "function", "config": name}:
             return name
-        case {"class_name": "Lambda", "config": {"name": name, **config}}:
+        case {"class_name": "Lambda", "config": {"name": name} as config}:
             is_named = config.get("function_type") == "function"
             kept = {key: config.get(key) for key in ("arguments", "batch_input_shape", "dtype")}
             kept |= {"named": str(config["function"]) if is_named else None}

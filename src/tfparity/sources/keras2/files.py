@@ -172,10 +172,9 @@ def _from_archive(path: Path, objects: Any, old_model: Any) -> Original:
     version.require_keras2(path)
     config = decode(content["/config.json"], path)
     file = read_hdf5(io.BytesIO(content["/model.weights.h5"]), path)
+    training = None
     match config:
         case {"compile_config": dict(settings)}:
             training = settings | {"optimizer_config": settings.get("optimizer")}
-        case _:
-            training = None
     add_vocabularies(config, in_archive(content))
     return _traced(".keras file", config, training, Nested(file), version, objects, old_model)

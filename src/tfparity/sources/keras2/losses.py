@@ -110,8 +110,8 @@ def _find(given: Any, version: Version, objects: Objects) -> tuple[Any, Recipe |
         name, config = config["fn"], {}
     known = name in CLASSES and not (name.startswith("huber") and version.number < (2, 3))
     if objects.overrides(name) or (not known and objects.take(name)):
-        found = objects.used[name]
-        return (found.from_config(config) if isinstance(found, type) else found), None
+        found, is_class = objects.used[name], isinstance(objects.used[name], type)
+        return (found.from_config(config) if is_class else found), None
     if not known:
         how = "--old-model" if name == "<lambda>" else f"--objects, as {identifier(name)}"
         raise Untrainable(f"the loss {name} is the author's own: supply it with {how}")

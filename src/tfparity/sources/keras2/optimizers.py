@@ -131,7 +131,7 @@ def with_momentum_product(nadam: Optimizer, state: Pairs) -> Pairs:
     built, known = nadam.built, {variable.name: array for variable, array in state}
     if built.m_schedule.name in known:
         return state
-    steps = np.arange(1, min(known.get(built.iterations.name, 0), 10**5) + 1)
+    steps = np.arange(1, min(int(known.get(built.iterations.name, 0)), 10**5) + 1)
     factors = nadam.config["beta_1"] * (1 - 0.5 * 0.96 ** (steps * built.schedule_decay))
     return [*state, (built.m_schedule, np.asarray(np.prod(factors)))]
 

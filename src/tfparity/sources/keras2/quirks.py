@@ -54,14 +54,14 @@ def adapted_weights(model: Any, pairs: Pairs, version: Version) -> Pairs:
         if kind in CONVOLUTIONS:
             flipped.add(layer.kernel.name)
     return [
-        (v, np.flip(array, range(array.ndim - 2)) if v.name in flipped else array)
+        (v, np.flip(array, (*range(array.ndim - 2),)) if v.name in flipped else array)
         for v, array in pairs
     ]
 
 
 def fix_adapted_statistics(graph_def: Any, model: Any, pairs: Pairs) -> None:
     """`Normalization` computes with constants, which it copies from its weights when they load."""
-    arrays, fixed = {variable.name: array for variable, array in pairs}, {}
+    arrays, fixed = {variable.name: array for variable, array in pairs}, dict[str, Any]()
     for layer in model.submodules:
         if isinstance(layer, layers.Normalization) and layer.weights:
             statistics = layer.adapt_mean, layer.adapt_variance
