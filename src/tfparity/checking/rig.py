@@ -11,9 +11,9 @@ import numpy as np
 
 from tfparity.checking.options import Options
 from tfparity.checking.port_runner import PortRunner
-from tfparity.checking.trials import user_data
-from tfparity.checking.trials.batches import Batch, Generator
-from tfparity.checking.trials.states import revealing
+from tfparity.checking.samples import user_data
+from tfparity.checking.samples.batches import Batch, Generator
+from tfparity.checking.samples.states import revealing
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import Endpoints
 from tfparity.graph.flow import Array

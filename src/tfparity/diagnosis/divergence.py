@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tfparity.checking.rig import Rig
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.trials.activations import Expected, Matching
-from tfparity.checking.trials.batches import Batch
 from tfparity.diagnosis.causes.search import Parting, find_cause
 from tfparity.diagnosis.diff.calls import Replayer
 from tfparity.diagnosis.diff.comparison import Comparison

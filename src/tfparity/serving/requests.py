@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import STYLES, Generator
+from tfparity.checking.samples.batches import STYLES, Generator
 from tfparity.errors import InputError
 from tfparity.graph.endpoints import front_end
 from tfparity.graph.features import Feature, features_of

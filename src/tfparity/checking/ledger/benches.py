@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tfparity.checking.ledger.sides import Side, old_side, port_side
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import Batch, Sizes
+from tfparity.checking.samples.batches import Batch, Sizes
 from tfparity.checking.trials.inference import Judge
 from tfparity.checking.verdict import Compared, Stage
 from tfparity.graph.runner import State

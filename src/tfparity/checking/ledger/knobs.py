@@ -11,7 +11,7 @@ import numpy as np
 from tfparity.checking.ledger.benches import Bench, Trial
 from tfparity.checking.ledger.duties import Test
 from tfparity.checking.ledger.ranges import domain
-from tfparity.checking.trials.batches import Batch, Sizes
+from tfparity.checking.samples.batches import Batch, Sizes
 from tfparity.graph.flow import Array
 from tfparity.graph.weights import Weight
 

@@ -1,7 +1,7 @@
 """Findings that only a special batch showed."""
 
 from tfparity.checking.report import Finding
-from tfparity.checking.trials.batches import Batch
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.verdict import Stage
 from tfparity.ports.port import PortError
 

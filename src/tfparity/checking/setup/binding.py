@@ -10,11 +10,11 @@ import numpy as np
 from tfparity.checking.options import Options, by_name
 from tfparity.checking.port_runner import PortRunner
 from tfparity.checking.rig import Old, Rig, Setup
+from tfparity.checking.samples import user_data
+from tfparity.checking.samples.batches import Generator
 from tfparity.checking.setup.derived import with_inference_mode
 from tfparity.checking.setup.old import open_old, open_runner
 from tfparity.checking.setup.proportions import in_proportion
-from tfparity.checking.trials import user_data
-from tfparity.checking.trials.batches import Generator
 from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph import modes

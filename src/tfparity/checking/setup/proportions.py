@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import replace
 
-from tfparity.checking.trials.batches import Generator
+from tfparity.checking.samples.batches import Generator
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array
 from tfparity.graph.inputs import InputSpec

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import Batch
+from tfparity.checking.samples.batches import Batch
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow
 from tfparity.graph.runner import State
 from tfparity.measure import UNIT, norm

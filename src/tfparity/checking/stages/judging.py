@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection
 
+from tfparity.checking.samples.batches import Batch
+from tfparity.checking.samples.states import jitter
 from tfparity.checking.stages.cancellation import summation_floors
 from tfparity.checking.stages.changes import compare_changes, compare_inflated
 from tfparity.checking.stages.stepping import AS_IT_IS, Steering, Step, Stepper
-from tfparity.checking.trials.batches import Batch
-from tfparity.checking.trials.states import jitter
 from tfparity.checking.verdict import Stage
 from tfparity.graph.runner import State
 from tfparity.measure import (

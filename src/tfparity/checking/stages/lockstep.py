@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from copy import replace
 from dataclasses import dataclass
 
+import numpy as np
+
+from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.setup.readings import Reading, readings
 from tfparity.checking.setup.train_ops import by_hand
 from tfparity.checking.setup.training import trace_step
@@ -17,10 +21,10 @@ from tfparity.checking.stages.runs import FRESH, Runs
 from tfparity.checking.stages.schedule import Schedule
 from tfparity.checking.stages.stepping import AS_IT_IS, Step, Stepper, Values
 from tfparity.checking.stages.taking import take_steps
-from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.masks import share_masks
 from tfparity.checking.verdict import STAGES, Compared, Verdict
 from tfparity.errors import InputError
+from tfparity.graph.flow import Array
 from tfparity.graph.runner import State, TooSlowError
 from tfparity.ports.step_trace import StepTrace
 
@@ -108,7 +112,7 @@ class _Attempt:
 
     def __init__(self, stepper: Stepper) -> None:
         self.optimizers = Optimizers(stepper)
-        self.masks = share_masks(stepper.rig, stepper)
+        self.masks = _share_masks(stepper)
         self.runs = Runs(self.optimizers, Schedule(self.optimizers))
         self.evidence = Evidence(self.optimizers, self.runs.schedule, [])
         self._coming = take_steps(self.runs)
@@ -186,3 +190,17 @@ def _best(candidates: Iterator[Reading]) -> _Attempt:
     attempt = _Attempt(max(failed, key=lambda each: each.progress).optimizers.stepper)
     attempt.finish()
     return attempt
+
+
+def _share_masks(stepper: Stepper) -> list[Finding]:
+    rig = stepper.rig
+    batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save()
+
+    def old_loss() -> Array:
+        values = rig.run_old([stepper.loss], batch, state, training=True)
+        return np.asarray(values[stepper.loss].sum())
+
+    def port_loss() -> Array:
+        return stepper.run_port(batch, state).loss
+
+    return share_masks(rig, stepper.trace, old_loss, port_loss, lambda: stepper.restore(saved))

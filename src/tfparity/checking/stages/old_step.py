@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.setup.readings import Reading
-from tfparity.checking.trials.batches import Batch
 from tfparity.graph.flow import VARIABLES, Array, Flow, node_name
 from tfparity.graph.runner import State
 from tfparity.graph.training import Trained

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.stages.optimizers import Optimizers
 from tfparity.checking.stages.schedule import HORIZON, Schedule
 from tfparity.checking.stages.stepping import AS_IT_IS, Steering
-from tfparity.checking.trials.batches import Batch
 from tfparity.graph.flow import ops
 from tfparity.graph.runner import State
 

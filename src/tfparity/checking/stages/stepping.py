@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfparity.checking.samples.batches import Batch
 from tfparity.checking.setup.readings import Reading
 from tfparity.checking.stages.old_step import OldStep
-from tfparity.checking.trials.batches import Batch
 from tfparity.checking.trials.outputs import Outputs
 from tfparity.checking.verdict import Stage
 from tfparity.graph.flow import Array

@@ -1,1 +1,1 @@
-"""The batches and states on which the two sides are compared."""
+"""Run both sides on the same samples, and compare what they give."""

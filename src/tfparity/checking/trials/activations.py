@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import Batch
-from tfparity.checking.trials.states import jitter
+from tfparity.checking.samples.batches import Batch
+from tfparity.checking.samples.states import jitter
 from tfparity.graph.flow import Array, node_name
 from tfparity.measure import MARGIN, ROUNDING, SLACK, Measure, compare, gap, peak
 from tfparity.ports.tracing import Result, Trace

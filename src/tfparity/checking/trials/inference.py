@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import OTHER_SIZES, STYLES, Batch
+from tfparity.checking.samples.batches import OTHER_SIZES, STYLES, Batch
+from tfparity.checking.samples.states import jitter
 from tfparity.checking.trials.outputs import Outputs
-from tfparity.checking.trials.states import jitter
 from tfparity.checking.verdict import Compared, Mismatch
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array

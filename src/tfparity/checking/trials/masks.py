@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from tfparity._internals.layers import sublayers
-from tfparity.checking.ledger.seeds import compare_seeding
 from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
-from tfparity.checking.stages.stepping import Stepper
+from tfparity.checking.trials.seeds import compare_seeding
 from tfparity.graph.flow import COPIES, Array, Flow, Node
 from tfparity.graph.noise import Noise
 from tfparity.measure import compare
@@ -22,22 +21,8 @@ type Total = Callable[[], Array]  # runs one side, and gives a number that all i
 MOST_PATCHES = 300  # each costs a run
 
 
-def share_masks(rig: Rig, stepper: Stepper) -> list[Finding]:
-    """Settle how noise is shared in a training step. The findings are due if all else agrees."""
-    batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save()
-
-    def old_loss() -> Array:
-        values = rig.run_old([stepper.loss], batch, state, training=True)
-        return np.asarray(values[stepper.loss].sum())
-
-    def port_loss() -> Array:
-        return stepper.run_port(batch, state).loss
-
-    return _share(rig, stepper.trace, old_loss, port_loss, lambda: stepper.restore(saved))
-
-
 def share_masks_of_call(rig: Rig) -> list[Finding]:
-    """The same for a plain call of the port."""
+    """`share_masks` for a plain call of the port."""
     batch, state, trace = rig.batch(0), rig.revealing_state, rig.trace
 
     def total(values: Any, names: list[str]) -> Array:
@@ -53,12 +38,13 @@ def share_masks_of_call(rig: Rig) -> list[Finding]:
     def port_total() -> Array:
         return total(rig.run_port(trace, batch, state), trace.outputs)
 
-    return _share(rig, trace, old_total, port_total, lambda: None)
+    return share_masks(rig, trace, old_total, port_total, lambda: None)
 
 
-def _share(
+def share_masks(
     rig: Rig, trace: Trace, old_total: Total, advance: Total, rewind: Callable[[], None]
 ) -> list[Finding]:
+    """Settle how noise is shared. The findings are due only if nothing else differs."""
     if not trace.draws:
         return []
     old, port, flow = rig.old.runner.noise, trace.noise, rig.old.runner.flow

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tfparity.checking.trials.batches import Batch
+from tfparity.checking.samples.batches import Batch
 from tfparity.diagnosis.diff.calls import Edits, Replayer, parts_of
 from tfparity.diagnosis.diff.formulas import Writer
 from tfparity.diagnosis.diff.old_side import read_old

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity.checking.rig import Rig
-from tfparity.checking.trials.batches import Batch
-from tfparity.checking.trials.states import jitter
+from tfparity.checking.samples.batches import Batch
+from tfparity.checking.samples.states import jitter
 from tfparity.diagnosis.diff.steps import Side, evaluate, steps_of
 from tfparity.graph.flow import Array
 from tfparity.graph.noise import RANDOM, Noise

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tfparity.checking.options import Options, by_name, names_of
+from tfparity.checking.samples import user_data
+from tfparity.checking.samples.batches import OTHER_SIZES, USUAL_SIZES, Generator
 from tfparity.checking.setup.old import averaged
 from tfparity.checking.setup.proportions import in_proportion
-from tfparity.checking.trials import user_data
-from tfparity.checking.trials.batches import OTHER_SIZES, USUAL_SIZES, Generator
 from tfparity.emitting.compiling import Compilation
 from tfparity.emitting.module import Emitter, Interface, Source
 from tfparity.emitting.naming import input_names

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfparity.checking.trials.sparse import sparse_parts
+from tfparity.checking.samples.sparse import sparse_parts
 from tfparity.graph.flow import Array, Node
 from tfparity.graph.inputs import BYTE, InputSpec
 from tfparity.graph.runner import GraphRunner

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfparity.checking.trials.batches import Batch, Generator
+from tfparity.checking.samples.batches import Batch, Generator
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array, node_name
 from tfparity.graph.inputs import InputSpec, same_layout

@@ -1,0 +1,1 @@
+"""The batches and the weights that trials are made of."""
