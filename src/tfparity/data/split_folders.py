@@ -33,7 +33,7 @@ def find_parts(root: Path, classes: Collection[str], note: Note) -> dict[str, Pa
     inner = {name: _with_pictures(folder) for name, folder in folders.items()}
     parts = {name: folders[name] for name in folders if inner[name]}
     if len(folders) == 1 and parts:
-        return find_parts(*parts.values(), classes, note)
+        return find_parts(next(iter(parts.values())), classes, note)
     if _are_parts(root, inner):
         if flat := [name for name in folders if name not in parts]:
             note(f"{root}: did not use {listed(flat)}, with pictures but no class folders")

@@ -60,8 +60,8 @@ def statistics(runner: GraphRunner, outputs: Sequence[str]) -> list[Statistic]:
             continue
         fused = flow[tensor].op in FUSED_NORMS and not tensor.endswith(":0")
         shape, size = runner.shape(tensor), runner.model.values[variable].size
-        averages = flow[variable] in before and shape and None not in shape
-        if fused or (averages and np.prod(shape) == size and variable not in read):
+        averages = flow[variable] in before and tf.TensorShape(shape).num_elements() == size
+        if fused or (averages and variable not in read):
             found.append(Statistic(tensor, _debiased(flow, variable, writes), write.name))
     return found
 

@@ -179,7 +179,7 @@ class Ledger:
 
     def note(self, side: Side, heard: Heard) -> dict[Key, Seen]:
         """What the tests of one side got."""
-        readings = defaultdict(list)
+        readings: dict[tuple[Node, int], list[Reading]] = defaultdict(list)
         for number, runs in heard.items():
             node = side.tapped[number]
             self._entered.add((side.is_old, node.name))

@@ -55,7 +55,8 @@ def _kinks(side: Side, node: Node, x: Array) -> Iterator[Reading]:
 
 
 def _pair(side: Side, node: Node, operands: tuple[Array, ...], other: int) -> Iterator[Reading]:
-    tensors, (x, limits) = (node.inputs[0], node.inputs[other]), (operands[0], operands[other])
+    tensors: tuple[str, ...] = node.inputs[0], node.inputs[other]
+    x, limits = operands[0], operands[other]
     moving, movers = [bool(side.movers(t)) for t in tensors], side.movers(*tensors)
     whole, swapped = x.dtype.kind != "f", not moving[0]
     if all(moving):
@@ -101,7 +102,7 @@ def _cuts(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Readi
     if side.movers(*node.inputs[1:]):
         return
     if node.op == "TopKV2":
-        found = [(x.ndim - 1, bounds[0])]
+        found = [(x.ndim - 1, int(bounds[0]))]
     elif node.op == "Slice":
         found = [(i, a + b) for i, (a, b) in enumerate(zip(*bounds, strict=True)) if b > 0]
     else:
@@ -144,4 +145,5 @@ def _table(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Read
 
 
 def _spread(ordered: Array, most: int) -> Array:
-    return ordered[np.unique(np.linspace(0, len(ordered) - 1, most).round().astype(int))]
+    places = np.linspace(0, len(ordered) - 1, most).round().astype(int)
+    return ordered.take(np.unique(places))

@@ -1,7 +1,7 @@
 """Batches that every check tries: a raw scale, one row, empty rows, each class and each word."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import replace
 
 import numpy as np
@@ -105,7 +105,7 @@ def sweep(bench: Bench, base: Trial, place: int) -> Iterator[Trial]:
 
 
 def _dealt(
-    bench: Bench, base: Trial, place: int, values: list[object], text: str
+    bench: Bench, base: Trial, place: int, values: Sequence[object], text: str
 ) -> Iterator[Trial]:
     """Batches that hold all of the values. A row's later steps may be padding, so it takes one."""
     rig = bench.rig
