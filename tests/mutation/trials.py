@@ -1,9 +1,9 @@
 """Check mutants of an old model against its right port.
 
-python -m tests.mutation.trials [--each N] [--seed S] [FOLDER...]
+python -m tests.mutation.trials [--each N] [--seed S] [MODEL...]
 
-Without folders it takes the corpus. A folder is one that `tfparity port` wrote, with a `flags.json`
-that holds `tf1_model` and the other arguments of `check`.
+A model is a name of the corpus, by default each, or a folder that `tfparity port` wrote, with a
+`flags.json` that holds `tf1_model` and the other arguments of `check`.
 """
 
 import argparse
@@ -67,11 +67,12 @@ def ported(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("models", nargs="*", default=list(ARCHITECTURES))
     parser.add_argument("--each", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     arguments, totals = parser.parse_args(), Counter()
-    for case in list(map(ported, arguments.folders)) or ARCHITECTURES.values():
+    for name in arguments.models:
+        case = ARCHITECTURES.get(name) or ported(Path(name))
         for words, outcome in outcomes(case, arguments.each, arguments.seed):
             totals[outcome] += 1
             print(outcome, case.name, words, flush=True)

@@ -86,10 +86,11 @@ class OldStep:
 
     def own_part(self, number: int, ported: Mapping[int, Array]) -> list[str]:
         """What `update` reads that these gradients of the port do not give."""
-        links = self.rig.setup.links
-        given = {part for link in links for part in link.parts}
+        links, trained = self.rig.setup.links, self._trained(number)
+        # A weight of the port may be made of variables of which TF1 trains only some.
+        whole = [k for k in links if k.index in ported and trained.keys() >= set(k.parts)]
+        given = {part for link in whole for part in link.parts}
         given -= {part for link in links if link.index not in ported for part in link.parts}
-        trained = self._trained(number)
         own = [each for name, each in trained.items() if each.indices or name not in given]
         tensors = [tensor for each in own for tensor in (each.gradient, each.indices) if tensor]
         return list(dict.fromkeys([*tensors, *self._handed_on[number]]))
