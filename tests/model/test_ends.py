@@ -60,6 +60,19 @@ def two_heads():
     minimise(tf.square(y - fed("a")) + tf.square(z - fed("b")))
 
 
+def ranking():
+    users, items = variable("users", 9, 3), variable("items", 7, 3)
+    x, liked, other = (v1.placeholder(tf.int32, [None], name) for name in ("x", "liked", "other"))
+    taste = tf.gather(users, x)
+    tf.matmul(taste, items, transpose_b=True, name="y")
+    minimise(tf.nn.softplus(taste * (tf.gather(items, other) - tf.gather(items, liked))))
+
+
+def normalised_in_the_loss():
+    y = network("net")(fed("x"), "y")
+    minimise(tf.reduce_logsumexp(y, 1) - tf.reduce_sum(y * fed("labels"), 1))
+
+
 @pytest.mark.parametrize(
     ("build", "inputs", "outputs"),
     [
@@ -68,6 +81,8 @@ def two_heads():
         (copy_for_inference, ["x:0"], ["y:0"]),
         (residual_after_the_last_weight, ["x:0", "base:0"], ["y:0"]),
         (triplets, ["x:0"], ["y:0"]),
+        (ranking, ["x:0"], ["y:0"]),
+        (normalised_in_the_loss, ["x:0"], ["y:0"]),
         (two_heads, ["x:0"], ["y:0", "z:0"]),
     ],
 )

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ import tensorflow.compat.v1 as tf
 
 import tfparity
 from tests.porting.porting import loaded, source_of
+from tfparity.checking.options import Options
 from tfparity.pairs.catalogue import PAIRS
+from tfparity.sources.files import read_model
+from tfparity.tasks.porting.subject import open_subject
 
 pytestmark = pytest.mark.slow
 CORPUS = Path(__file__).parents[1] / "corpus" / "saved"
@@ -21,12 +25,12 @@ USER = """
 import importlib, json, sys
 import keras, numpy as np, tensorflow as tf
 errors = {}
-for folder, record in json.loads(sys.argv[1]).items():
+for folder, (record, order) in json.loads(sys.argv[1]).items():
     sys.path.insert(0, folder)
     sys.modules.pop("model", None)
     importlib.import_module("model")
     model, record = keras.saving.load_model(f"{folder}/model.keras"), np.load(record)
-    inputs = [tf.constant(record[f"input_{i}"]) for i in range(len(model.inputs))]
+    inputs = [tf.constant(record[f"input_{i}"]) for i in order or range(len(model.inputs))]
     outputs = keras.tree.flatten(model(inputs if inputs[1:] else inputs[0]))
     wanted = [record[f"output_{i}"] for i in range(len(outputs))]
     pairs = zip(wanted, outputs)
@@ -51,8 +55,22 @@ def attempt(model, out, **options):
     return report if report.written else print(model, report)
 
 
-def assert_match_their_records(zoo, reports):
-    records = {each.written: str(zoo / name / "expected.npz") for name, each in reports.items()}
+def guessed_order(model, entry):
+    """The record's number for each input, if `port` picks the record's ends by itself."""
+    subject = open_subject(read_model(model), Options())
+    with closing(subject.runner) as runner:
+        inputs = [*map(runner.find, entry["inputs"])]
+        outputs = [[*map(runner.flow.origin, x)] for x in (subject.outputs, entry["outputs"])]
+    if set(inputs) == set(subject.inputs) and outputs[0] == outputs[1]:
+        return [*map(inputs.index, subject.inputs)]
+    return None
+
+
+def assert_match_their_records(zoo, reports, orders):
+    records = {
+        report.written: (str(zoo / name / "expected.npz"), orders.get(name))
+        for name, report in reports.items()
+    }
     command = [sys.executable, "-c", USER, json.dumps(records)]
     errors = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     assert {folder: error for folder, error in errors.items() if not error < 1e-3} == {}
@@ -60,13 +78,16 @@ def assert_match_their_records(zoo, reports):
 
 def test_the_zoo_of_tf1(shared, tmp_path):
     zoo = shared / "zoo" / "tf1"
-    entries, reports = index(zoo), {}
+    entries, reports, orders = index(zoo), {}, {}
     for name, entry in entries.items():
+        model = f"{zoo / name}/{entry['model']}"
         ends = {"inputs": entry["inputs"], "output": entry["outputs"], "feed": entry["feeds"]}
-        if report := attempt(zoo / name / entry["model"], tmp_path / name, **ends):
-            reports[name] = report
+        order = guessed_order(model, entry)
+        if report := attempt(model, tmp_path / name, **({} if order else ends)):
+            reports[name], orders[name] = report, order
+    assert_match_their_records(zoo, reports, orders)
     assert len(reports) >= 26
-    assert_match_their_records(zoo, reports)
+    assert sum(map(bool, orders.values())) >= 24  # with no flags
     plain = [name for name, entry in entries.items() if entry["plain"]]
     assert [name for name in plain if "raw_ops" in source_of(reports[name])] == []
     assert sum("update" in report.checked for report in reports.values()) >= 15
@@ -78,7 +99,7 @@ def test_the_zoo_of_keras_2(shared, tmp_path):
     whole = {name: e for name, e in entries if e["expected_from"] and not e["custom_code"]}
     reports = {name: attempt(zoo / name / e["model"], tmp_path / name) for name, e in whole.items()}
     assert [name for name, report in reports.items() if report is None] == []
-    assert_match_their_records(zoo, reports)
+    assert_match_their_records(zoo, reports, {})
     assert not any("tf_keras" in source_of(report) for report in reports.values())
 
 
@@ -99,6 +120,15 @@ def test_each_twin_ports_with_its_training(name, tmp_path):
 def test_the_published_models_port_with_no_flags(shared, tmp_path):
     for model in (shared / "tf1").iterdir():
         assert tfparity.port(model, tmp_path / model.name).written
+
+
+def test_the_graphs_of_the_faults_port_with_no_flags(shared, tmp_path):
+    cases = sorted((shared / "faults").glob("*/case.json"))
+    models = {
+        file.parent / each["model"] for file in cases for each in json.loads(file.read_text())
+    }
+    refused = [x for i, x in enumerate(sorted(models)) if not attempt(x, tmp_path / f"port_{i}")]
+    assert refused == []
 
 
 def test_a_published_cnn_scores_as_in_tf1(shared, tmp_path):

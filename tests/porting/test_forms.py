@@ -68,6 +68,21 @@ def test_a_loop_stays_a_loop(tmp_path):
     assert "tf.while_loop(" in ported(graph, tmp_path, output="y")[1]
 
 
+def test_a_loop_on_a_condition_carries_only_what_is_read(tmp_path):
+    def graph():
+        kernel = tf.get_variable("kernel", [3, 3])
+
+        def step(size, state, unread):
+            return size * 2, tf.sin(state @ kernel), tf.cos(unread)
+
+        x = data(3)
+        tf.identity(tf.while_loop(lambda size, *_: size < 9, step, [1, x, x])[1], "y")
+
+    source = ported(graph, tmp_path, output="y")[1]
+    assert "ops.sin(" in source
+    assert "ops.cos(" not in source
+
+
 def test_a_weight_that_two_layers_use_stays_one_weight(tmp_path):
     def graph():
         kernel = tf.get_variable("kernel", [4, 2])

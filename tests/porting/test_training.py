@@ -150,3 +150,12 @@ def test_training_that_cannot_be_written_leaves_the_model_uncompiled(tmp_path):
     assert report.status == 0
     assert "compile" not in source
     assert "left uncompiled" in report.not_checked["update"]
+
+
+def test_a_prediction_and_the_loss_after_it_are_not_one_layer(tmp_path):
+    def graph():
+        y = tf.multiply(tf.sin(dense(data(4), 2)), tf.get_variable("gain", [2]), "y")
+        errors = tf.square(y - data(2, name="wanted")) * data(2, name="trust")
+        tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_mean(tf.log1p(errors)))
+
+    assert "model.objective" in trained(graph, tmp_path, output="y")

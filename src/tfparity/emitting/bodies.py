@@ -177,9 +177,9 @@ class Speller:
         return [statement(t"if training:", *training), statement(t"else:", *inference)]
 
     def _function(
-        self, wish: str, body: Body, known: Known, mode: Mode | None
+        self, wish: str, body: Body, known: Known, mode: Mode | None, own: Sequence[Name] = ()
     ) -> tuple[Name, Line]:
-        name, own = Name(wish, fixed=True), [Name("state", fixed=True) for _ in body.parameters]
+        name = Name(wish, fixed=True)
         inside = known | dict(zip(body.parameters, map(of, own), strict=True))
         lines = self._lines(body.results, inside, mode)
         results = [self._tensor(value, inside) for value in body.results]
@@ -194,8 +194,9 @@ class Speller:
 
     def _while(self, op: Op, known: Known, mode: Mode | None) -> list[Line]:
         body = op.attrs["body"]
-        goes_on, first = self._function("goes_on", op.attrs["condition"], known, mode)
-        step, second = self._function("step", body, known, mode)
+        states = [Name("state", fixed=True) for _ in body.parameters]
+        goes_on, first = self._function("goes_on", op.attrs["condition"], known, mode, states)
+        step, second = self._function("step", body, known, mode, states)
         initial = [self._tensor(value, known) for value in op.inputs[: op.attrs["states"]]]
         loop = call("tf.while_loop", goes_on, step, (*initial,), (*_invariants(body.parameters),))
         loop = loop if initial[1:] else code(t"keras.tree.flatten({loop})[0]")

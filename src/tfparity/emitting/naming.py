@@ -29,6 +29,7 @@ CLASSES = {
     "BatchMatMul": "Product",
     "SparseTensorDenseMatMul": "SparseProduct",
     "Gather": "Lookup",
+    "Cond": "Branch",
     "RandomStandardNormal": "Sampling",
 }
 # Names that TensorFlow made up, or that Keras will make up for a layer or an op without one.
@@ -36,7 +37,7 @@ MEANINGLESS = {
     "variable", "const", "mat_mul", "bias_add", "placeholder", "iterator_get_next", "w", "weight",
     "weights", "kernel", "block", "truediv", "mul", "sub", "get_item", "strided_slice", "concat",
     "activation", "dropout", "flatten", "input_layer", "x", "x_data", "model", "cond", "while",
-    "placeholder_with_default", "output", "value", "b", "bias", "biases",
+    "placeholder_with_default", "output", "value", "b", "bias", "biases", "merge",
 }  # fmt: skip
 
 

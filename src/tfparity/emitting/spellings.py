@@ -138,6 +138,8 @@ def _arrangement(op: Op, read: Read) -> Code | None:
         return [tensor(value, read) for value in values]
 
     match op:
+        case Op("Identity", [x]):
+            return tensor(x, read)
         case Op(kind, [x, Literal([])]) if kind in REDUCTIONS:
             return tensor(x, read)
         case Op("Reshape", [x, _], shape=[_]) if len(x.shape or ()) == 1:

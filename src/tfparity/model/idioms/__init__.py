@@ -17,7 +17,7 @@ from tfparity.model.idioms.norms import batch_norm, group_norm, layer_norm
 from tfparity.model.idioms.recurrent.layers import bidirectional, recurrent
 from tfparity.model.idioms.recurrent.looped import split_loops
 from tfparity.model.idioms.recurrent.unrolled import gather_steps, roll_chains, take_last_states
-from tfparity.model.idle import skip_idle_tensors
+from tfparity.model.idle import drop_idle_states, skip_idle_tensors
 
 type Idiom = Callable[[Op, Context], Layer | None]
 # Gives values of the graph, each with an equal one that idioms can match.
@@ -28,6 +28,7 @@ REWRITES: list[Rewrite] = [
     split_loops,
     gather_steps,
     take_last_states,
+    drop_idle_states,
     skip_idle_tensors,
 ]
 # Of two idioms that can end in the same op, the larger comes first.

@@ -65,7 +65,8 @@ def embedding(op: Op, context: Context) -> Layer | None:
         case Op("MatMul" | "BatchMatMulV2", [hot, table], attrs) if not any(attrs.values()):
             match peeled(hot):
                 case Op("OneHot", [ids, _, Literal(1), Literal(0)], {"axis": -1}):
-                    pass
+                    if context.trains:  # its gradient is dense, and an embedding's is not
+                        return None
                 case _:
                     return None
         case _:
