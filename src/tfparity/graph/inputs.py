@@ -212,7 +212,10 @@ def describe_labels(
     judged = [flow[name] for name in flow.downstream([tensor]) & flow.upstream([loss])]
     near = {other.op for node in judged for other in flow.nearby(node, flow.parents, 12)}
     sparse = any(node.op.startswith("SparseSoftmax") for node, _ in readers)
-    if not first and dtype.is_floating:
+    if shape is None and (rank := _rank_of_product(runner, tensor)) and rank < len(output):
+        shape = [None, *output[1:rank]]
+        kind = "weights" if dtype.is_floating else "binary"
+    elif not first and dtype.is_floating:
         kind = "weights"
     elif limit or sparse:
         kind = "classes"
@@ -228,6 +231,19 @@ def describe_labels(
     for axis in range(1, len(shape)):
         shape[axis] = shape[axis] or (output[axis] if axis < len(output) else 1)
     return InputSpec(tensor, dtype.as_numpy_dtype, shape, kind, limit or max(output[-1], 2))
+
+
+def _rank_of_product(runner: GraphRunner, tensor: str) -> int | None:
+    """A mask on the rows of a loss may have no shape. It has the rank of what it multiplies."""
+    flow = runner.flow
+
+    def onward(node: Node) -> list[Node]:
+        return [child for child in flow.children(node) if child.op in ("Cast", "RealDiv")]
+
+    readers = (child for node in flow.walk([tensor], onward) for child in flow.children(node))
+    products = (node for node in readers if node.op == "Mul" and "_grad/" not in node.name)
+    shapes = (runner.shape(factor) for node in products for factor in node.inputs)
+    return next((len(shape) for shape in shapes if shape), None)
 
 
 def require_usable(runner: GraphRunner, ends: endpoints.Endpoints, fed: list[str]) -> None:

@@ -31,6 +31,7 @@ SUSPECTS = [
     {"compat.IndicatorColumn", "compat.EmbeddingColumn"},
     {"BatchNormalization", "compat.BatchNormalization"},
 ]
+MOST_RIVALS = 16  # with more, the check would search for long to learn which weight is which
 TRAINING_STAGES = STAGES[2:]
 
 
@@ -126,6 +127,7 @@ class _Attempts:
         self.drafter.progress("checking the whole model", 0, 0)
         model = self.drafter.subject.runner.model
         self.kinds |= draft.source.kinds
+        self.mapped |= draft.rivals > MOST_RIVALS
         with self.folder.drafted(draft.source) as (place, build):
             options = draft.options
             if self.mapped:

@@ -1,5 +1,6 @@
 """Lift the graph as one plan needs it, and write the source."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import replace
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ class Draft:
     source: Source
     options: Options  # with which it is to be checked
     arguments: Mapping[str, Argument]  # of `build`, by the tensor that was fed
+    rivals: int  # how many blocks lie beside another one with kernels of the same shapes
 
 
 @dataclass
@@ -90,7 +92,8 @@ class Drafter:
             barred,
         )
         source = emitter.emit(network, compilation)
-        return Draft(source, self._options(plan, compilation, settings), settings.arguments)
+        options = self._options(plan, compilation, settings)
+        return Draft(source, options, settings.arguments, _rivals(network))
 
     def _open(
         self, plan: Plan, fetches: list[str], settings: Modes
@@ -254,6 +257,16 @@ class Drafter:
             labels=options.labels or labels or None,
             loss=options.loss or (plan.losses[0] if several else None),
         )
+
+
+def _rivals(network: Network) -> int:
+    depths, alike = dict[Value, int](), defaultdict(set)
+    for block in network.blocks:
+        kernels = tuple(stored for stored in block.stored if stored.shape[1:])
+        depth = max((depths.get(value, 0) for value in block.inputs), default=0) + bool(kernels)
+        depths |= dict.fromkeys(block.outputs, depth)
+        alike[depth, *(kernel.shape for kernel in kernels)].add(kernels)
+    return sum(len(group) for group in alike.values() if len(group) > 1)
 
 
 def _is_alike(a: Value, b: Value) -> bool:
