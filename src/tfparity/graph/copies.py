@@ -56,6 +56,7 @@ def generator_end(flow: Flow, kernels: list[Weight], data: list[str]) -> Node | 
                 again = any(behind[parent.name] & own for parent in flow.parents(fake))
                 if (
                     extra
+                    and real.op == fake.op
                     and not again
                     and not behind[real.name] & ~behind[fake.name]
                     and fed[real.name] & ~fed[fake.name]
