@@ -1,6 +1,6 @@
 """Find the code in the Markdown pages, and run it.
 
-`python -m tests.guide.pages PAGE` runs one page's Python in the current folder.
+`python -m tests.guide.pages PAGE` runs one page's own blocks in the current folder.
 """
 
 import io
@@ -95,26 +95,33 @@ def module_of(path):
     )
 
 
-def run_python(page):
-    """The page's own blocks share a namespace. An included one runs among its file's names.
+def compiled(block, page):
+    return compile("\n" * block.line + block.text, page, "exec")
+
+
+def run_own_blocks(page):
+    """They share a namespace, as if pasted into one file."""
+    shared = {"__name__": "page"}
+    for block in python_blocks(page):
+        if not block.source:
+            exec(compiled(block, page), shared)
+
+
+def run_included_blocks(page):
+    """Each runs among its file's names.
 
     A chapter's `new.py` runs as a program, and its `old.py` in `tests/tf1_only`.
     """
-    shared = {"__name__": "page"}
-    for block in python_blocks(page):
-        program = compile("\n" * block.line + block.text, page, "exec")
-        if block.source:
-            path = Path(block.source)
-            if path.is_relative_to(GUIDE) and path.name == "old.py":
-                continue
-            whole = path.is_relative_to(GUIDE)
-            names = {"__name__": "__main__"} if whole else dict(vars(module_of(block.source)))
-            # Or the copy of a class would replace the real one in Keras's registry.
-            with mock.patch.dict(import_module("keras").saving.get_custom_objects()):
-                exec(program, names)
-        else:
-            exec(program, shared)
+    for block in filter(lambda block: block.source, python_blocks(page)):
+        path = Path(block.source)
+        whole = path.is_relative_to(GUIDE)
+        if whole and path.name == "old.py":
+            continue
+        names = {"__name__": "__main__"} if whole else dict(vars(module_of(block.source)))
+        # Or the copy of a class would replace the real one in Keras's registry.
+        with mock.patch.dict(import_module("keras").saving.get_custom_objects()):
+            exec(compiled(block, page), names)
 
 
 if __name__ == "__main__":
-    run_python(Path(sys.argv[1]))
+    run_own_blocks(Path(sys.argv[1]))

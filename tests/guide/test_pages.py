@@ -65,11 +65,12 @@ def test_the_page_is_fresh_and_its_python_runs(page):
         # First, since a page's commands may write files that its Python reads.
         assert_fresh(page.read_text(), regenerated(page))
 
+        pages.run_included_blocks(page)
         if any(pages.PROCESS_WIDE.search(block.text) for block in pages.python_blocks(page)):
             command = [sys.executable, "-m", "tests.guide.pages", page]
             subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
         else:
-            pages.run_python(page)
+            pages.run_own_blocks(page)
 
 
 @each_page(PAGES)
