@@ -42,8 +42,8 @@ def comparison_view(results: Sequence[Comparison]) -> RenderableType:
         "",
         "The verdict rests on the four errors. Each is the largest difference between",
         "the sides, in training steps that both take from a common state.",
-        "Each side then trains alone, from the same weights and on the same batches.",
-        f"The accuracy is that after {INDEPENDENT_ROWS:,} rows; `tfparity train` trains in full.",
+        f"Each side then trains alone on the same {INDEPENDENT_ROWS:,} rows, from the same start.",
+        "Rounding may part the accuracies a little. `tfparity train` trains in full.",
         *(check_view(result.report) for result in results if not result.equivalent),
     )
 
