@@ -156,8 +156,8 @@ class Speller:
         else:
             plain = (spellings.in_keras, spellings.in_tensorflow)
             ways = [spellings.with_state, spellings.subscript, *(() if self._raw else plain)]
-            found = next(filter(None, (way(op, read) for way in ways)), None)
-            found = found or spellings.raw(op, read, self._surroundings.listed)
+            spelled = next(filter(None, (way(op, read) for way in ways)), None)
+            found = spelled or spellings.raw(op, read, self._surroundings.listed)
             if op.shape and (self._raw or op.type.startswith("TensorList")):
                 found = call("tf.ensure_shape", found, op.shape)
         found = code(t"{found}[0]") if len(op.results) == 1 else found

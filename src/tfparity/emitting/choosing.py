@@ -111,6 +111,7 @@ def _activation(piece: Piece) -> str | None:
 
 def _merged(pieces: list[Piece], outputs: Sequence[Value]) -> list[Piece]:
     reads = Counter([*outputs, *(value for piece in pieces for value in piece.inputs)])
+    after: dict[Value | None, Piece]
     after = {p.inputs[0]: p for p in pieces if _activation(p) and reads[p.inputs[0]] == 1}
     calls = defaultdict(list)
     for piece in pieces:

@@ -186,7 +186,7 @@ def shared_classes(definitions: Sequence[Definition]) -> list[Class]:
 
 
 def _class(group: list[Definition]) -> Class:
-    space, parameters = Namespace(set(group[0].attributes.taken)), {}
+    space, parameters = Namespace(set(group[0].attributes.taken)), dict[int, Code]()
     arguments: dict[Definition, dict[str, Hole]] = {definition: {} for definition in group}
     for holes, places in differences([each.lines for each in group]).items():
         name = space.claim(holes[0].label)

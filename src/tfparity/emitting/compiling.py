@@ -129,7 +129,7 @@ class Compiler:
 
     def starts(self, variables: Sequence[str]) -> list[str]:
         """How the paths of these variables' weights begin, and those of no others."""
-        own, others = [], []
+        own, others = list[str](), list[str]()
         for piece, name in self._named.items():
             trained = [x for x in piece.weights.values() if self.surroundings.trains(x)]
             inside = {stored.names[0] in variables for stored in trained}
@@ -183,7 +183,7 @@ class Compiler:
 
     def _loss(self, loss: Recipe | OwnLoss | None) -> Code | None:
         if not isinstance(loss, OwnLoss):
-            return loss and self._made(loss)
+            return self._made(loss) if loss else None
         labels, predictions = Name("y_true", fixed=True), Name("y_pred", fixed=True)
         known: dict[Value, Code] = {loss.labels: of(labels), loss.predictions: of(predictions)}
         casts = []

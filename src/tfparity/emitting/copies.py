@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from copy import replace
+from typing import Any
 
 from tfparity.emitting.code import Code, Hole, LayerName, Line, Name, Part, flat, mapped
 
@@ -9,7 +10,7 @@ from tfparity.emitting.code import Code, Hole, LayerName, Line, Name, Part, flat
 def outline(code: Code) -> tuple[Hashable, ...]:
     """Equal for two pieces of code that differ only in literals and names."""
     return tuple(
-        part if isinstance(part, str) else (type(part), getattr(part, "optional", False))
+        part if isinstance(part, str) else (type(part).__name__, getattr(part, "optional", False))
         for part in code.parts
     )
 
@@ -56,7 +57,7 @@ def with_parameters(lines: Sequence[Line], parameters: Mapping[int, Code]) -> li
     return [mapped(line, change) for line in lines]
 
 
-def renamed(lines: Sequence[Line], new: Mapping[Name | LayerName, Part | Code]) -> list[Line]:
+def renamed(lines: Sequence[Line], new: Mapping[Any, Part | Code]) -> list[Line]:
     def change(part: Part) -> tuple[Part, ...]:
         other = new.get(part, part) if isinstance(part, Name | LayerName) else part
         return other.parts if isinstance(other, Code) else (other,)

@@ -229,7 +229,9 @@ def _projection(values: Sequence[Any]) -> Any:
 def _arranged(stored: Stored, gradients: Mapping[tuple[str, ...], Any]) -> Array | None:
     """The gradient of a Keras weight, from those of the arrays that it is made of."""
     whole = gradients.get(stored.names)
-    parts = [gradients.get((name,)) for name in stored.names] if whole is None else [whole]
+    parts: list[Any] = (
+        [gradients.get((name,)) for name in stored.names] if whole is None else [whole]
+    )
     if any(part is None for part in parts):
         return None
     steps = [Gates(step.order) if isinstance(step, Gates) else step for step in stored.steps]
@@ -240,7 +242,8 @@ def samples_of(
     wanted: Sequence[Value], batches: Sequence[Sample], mode: Mode
 ) -> list[dict[Value, Any]]:
     """What these values are on each batch that the graph can run."""
-    found, ops = [], [value for value in dict.fromkeys(wanted) if isinstance(value, Op)]
+    found: list[dict[Value, Any]] = []
+    ops: list[Value] = [value for value in dict.fromkeys(wanted) if isinstance(value, Op)]
     for batch in batches:
         if len(found) == MOST_SAMPLES:
             break

@@ -112,8 +112,8 @@ def _arithmetic(op: Op, read: Read) -> Code | None:
         case Op("ExpandDims", [x, Literal([axis])]):
             return call("ops.expand_dims", tensor(x, read), axis)
         case Op(kind, [x, *others]) if kind in FUNCTIONS:
-            label = {"Reshape": "shape", "Transpose": "axes", "ExpandDims": "axis"}.get(kind)
-            rest = (read(each, label or "value") for each in others)
+            labels = {"Reshape": "shape", "Transpose": "axes", "ExpandDims": "axis"}
+            rest = (read(each, labels.get(kind, "value")) for each in others)
             return call(f"ops.{FUNCTIONS[kind]}", tensor(x, read), *rest)
         case Op(kind, [x, Literal(axis)], attrs) if kind in REDUCTIONS and axis != ():
             settings = {"axis": _axes(axis, x), "keepdims": attrs["keep_dims"] or None}
@@ -212,11 +212,11 @@ def _network(op: Op, read: Read) -> Code | None:
             [x, kernel],
             {"data_format": "NHWC" | "NDHWC", "padding": "SAME" | "VALID" as padding} as attrs,
         ):
-            steps = {"strides": attrs["strides"][1:-1], "dilation_rate": attrs["dilations"][1:-1]}
-            settings = {key: sizes for key, sizes in steps.items() if set(sizes) != {1}}
+            spans = {"strides": attrs["strides"][1:-1], "dilation_rate": attrs["dilations"][1:-1]}
+            settings = {key: sizes for key, sizes in spans.items() if set(sizes) != {1}}
             function = "ops.conv" if kind.startswith("Conv") else "ops.depthwise_conv"
-            operands = read(x, "value"), read(kernel, "value")
-            return call(function, *operands, padding=padding.lower(), **settings)
+            both = read(x, "value"), read(kernel, "value")
+            return call(function, *both, padding=padding.lower(), **settings)
     return None
 
 

@@ -152,7 +152,8 @@ class _Attempts:
             draft.options, weight_map=str(path / files.MAP_FILE) if self.mapped else None
         )
         report = PortReport(**{each.name: getattr(checked, each.name) for each in fields(Report)})
-        for located in (*report.layers, *report.findings):
+        every: list[Any] = [*report.layers, *report.findings]
+        for located in every:
             kept = located.source if report.written else None
             located.source = kept and kept.replace(str(place), str(path))
         if report.written:

@@ -17,7 +17,7 @@ FIXED: dict[str, Range] = {
     **dict.fromkeys(ops("LogicalAnd LogicalOr LogicalNot IsNan IsFinite"), UNIT),
     **dict.fromkeys(ops("Tanh Softsign Sin Cos Erf Sign"), (-1.0, 1.0)),
     **dict.fromkeys(ops("Exp Softplus Sqrt Rsqrt Square SquaredDifference Abs L2Loss"), POSITIVE),
-    **dict.fromkeys(ops("ArgMax ArgMin Where Bucketize LowerBound UpperBound Rank"), POSITIVE),
+    **dict.fromkeys(ops("ArgMax ArgMin Where LowerBound UpperBound Rank"), POSITIVE),
     **dict.fromkeys(ops("StringToHashBucketFast StringToHashBucket StringLength"), POSITIVE),
     **dict.fromkeys(ops("Shape ShapeN Size"), POSITIVE),
     "LogSoftmax": (-math.inf, 0.0),
@@ -70,6 +70,8 @@ class Ranges:
             return (float(value.min()), float(value.max())) if numbers else ANY
         if op == "OneHot":
             return _hull(ranges[2:])
+        if op == "Bucketize":
+            return 0.0, float(len(node.attr["boundaries"].list.f))
         if op in FIXED:
             return FIXED[op]
         if _is_variance(side.flow, node):

@@ -34,7 +34,7 @@ def reshape(op: Op, context: Context) -> Layer | None:
 
 def merge(op: Op, context: Context) -> Layer | None:
     match op:
-        case Op("ConcatV2", [*parts, along], shape=[*_, _, _] as shape):
+        case Op("ConcatV2", [*parts, along], shape=[*_, _, _] as shape) if "float" in op.dtype:
             axis = (axes_of(along, op) or (0,))[0]
             if axis and all(context.is_data(part) for part in parts):
                 return Layer("Concatenate", {"axis": -1 if axis == len(shape) - 1 else axis}, parts)

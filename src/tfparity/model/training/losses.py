@@ -126,6 +126,7 @@ def _batch(scores: Value, labels: Sequence[Input], size: int, spread: float) -> 
 
     whole = not labels[0].dtype.startswith("float")
     sizes = fitted(labels[0], shape[:-1] if whole and shape[-1] > 1 else shape)
+    truth: Array
     if math.prod(sizes) < math.prod(shape):
         truth = random.integers(shape[-1], size=sizes)
     elif len(shape) > 1 and shape[-1] > 1:

@@ -84,10 +84,8 @@ class _Reader:
 
     def recipe(self, names: list[str]) -> Recipe | None:
         trained = max((self.training.variables[name] for name in names), key=_how_well_told)
-        if trained.optimizer in KERNELS:
-            found = self._kernel(trained)
-        else:
-            found = self._bert(names) or self._keras_2(trained)
+        is_kernel = trained.optimizer in KERNELS
+        found = self._kernel(trained) if is_kernel else self._bert(names) or self._keras_2(trained)
         return found if found and None not in (found.settings or {}).values() else None
 
     def _kernel(self, trained: Trained) -> Recipe:

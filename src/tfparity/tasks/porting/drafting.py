@@ -207,7 +207,7 @@ class Drafter:
         others = enumerate(tensors[len(specs) :])
         labels = [self._label(t, plan, network.outputs[0], first=i == 0) for i, t in others]
         for spec, value in zip([*specs, *labels], network.inputs, strict=True):
-            shape, hinted = value.shape or (), spec.shape or ()
+            shape, hinted = list(value.shape or ()), spec.shape or []
             hinted = hinted if len(hinted) == len(shape) and spec in specs else shape
             spec.shape = [size or hint for size, hint in zip(shape, hinted, strict=True)]
         feeds, _ = modes.complete_feeds(runner, subject.outputs, subject.feed, training=False)
