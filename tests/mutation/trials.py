@@ -27,7 +27,7 @@ from tfparity.tasks.check import compared
 
 
 def outcomes(case, count, seed):
-    """For each mutant: the change, and "different", "unproven", "harmless" or "SURVIVED"."""
+    """Each change, and "different", "unproven", "crashed", "harmless" or "SURVIVED"."""
     options = Options(**case.options)
     random = np.random.default_rng([seed, zlib.crc32(case.name.encode())])
     with compared(read_model(case.model), case.build, options) as (report, rig, lockstep):
@@ -42,6 +42,9 @@ def outcomes(case, count, seed):
                 status = result.status
         except InputError:
             status = 2
+        except Exception as error:  # the command exits with 2 here as well, but it is our fault
+            yield f"{words} ({error!r})", "crashed"
+            continue
         if status:
             yield words, ("different", "unproven")[status - 1]
         elif where := difference(rig, training_rig, targets, model, report.left_out):
