@@ -26,10 +26,13 @@ def write_stand_ins():
 @pytest.mark.parametrize("page", SHELL_PAGES, ids=lambda page: page.name)
 def test_each_command_succeeds(page, shared, monkeypatch):
     monkeypatch.setenv("TFPARITY_DATA", str(shared / "data"))
+    # `test_pages.py` runs those whose output is shown, which may be a finding, and tests/pairs
+    # runs `compare`.
+    run_elsewhere = [["compare"], *pages.tfparity_commands(page, {"console"})]
     with pages.scratch_folder():
         write_stand_ins()
         for arguments in pages.tfparity_commands(page, {"sh"}):
-            if arguments == ["compare"]:  # it takes most of a minute, and tests/pairs runs it
+            if arguments in run_elsewhere:
                 continue
             command = shlex.join(["tfparity", *arguments])
             status, output = pages.run_command(command)
