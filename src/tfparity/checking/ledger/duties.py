@@ -180,16 +180,17 @@ class Ledger:
     def note(self, side: Side, heard: Heard) -> dict[Key, Seen]:
         """What the tests of one side got."""
         readings: dict[tuple[Node, int], list[Reading]] = defaultdict(list)
-        for number, runs in heard.items():
+        for number, calls in heard.items():
             node = side.tapped[number]
             self._entered.add((side.is_old, node.name))
-            for operands in runs:
+            for operands in calls:
                 for part, reading in enumerate(read(side, node, operands)):
                     readings[node, part] += [reading] if reading.values.size else []
         found = {}
         for (node, part), runs in readings.items():
             for limit, seen in _summarize(runs):
-                found[key := Key(side.is_old, node.name, part, limit)] = seen
+                key = Key(side.is_old, node.name, part, limit)
+                found[key] = seen
                 if key not in self.tests:
                     self._enter(key, side, node, runs, seen)
         return found

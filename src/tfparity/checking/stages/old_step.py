@@ -10,6 +10,7 @@ import numpy as np
 
 from tfparity.checking.samples.batches import Batch
 from tfparity.checking.setup.readings import Reading
+from tfparity.errors import InputError
 from tfparity.graph.flow import VARIABLES, Array, Flow, node_name
 from tfparity.graph.runner import State
 from tfparity.graph.training import Trained
@@ -195,6 +196,8 @@ def _is_computed(flow: Flow, name: str) -> bool:
 
 def _dense(trained: Trained, raw: Mapping[str, Array], weight: Array) -> Array:
     if trained.indices is None:
+        if raw[trained.gradient].size != weight.size:
+            raise InputError(f"cannot tell which gradient {trained.write.name} applies")
         return raw[trained.gradient]
     dense = np.zeros_like(weight)
     np.add.at(dense, raw[trained.indices], raw[trained.gradient])
