@@ -27,7 +27,8 @@ class SparseInput:
     @property
     def shapes(self) -> dict[str, list[int | None]]:
         own: dict[str, list[int | None]] = {self.indices: [None, 2], self.values: [None]}
-        return own | {self.shape: [2]} | {count: [1] for count in self.counts}
+        own[self.shape] = [2]
+        return {**own, **{count: [1] for count in self.counts}}
 
 
 def sparse_inputs(runner: GraphRunner) -> list[SparseInput]:
