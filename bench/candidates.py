@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import tensorflow as tf
 from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
-from bench import keras_loops, old_graphs, outsiders, ported, sessions
+from bench import keras_loops, old_graphs, ported, sessions
 from bench.jobs import make_job
 from bench.real_models import REAL_MODELS, ports_folder, real_job
 from tfparity.pairs.catalogue import PAIRS
@@ -39,9 +39,9 @@ def contestants(name, rows):
         job, model = replace(job, batch_size=rows or job.batch_size), ported.load_port(job)
         kinds = [old_graphs.Serving] if rows else [old_graphs.Fed, old_graphs.InGraph]
     else:
-        job, _ = make_job(name, PAIRS[name].batch_size if name in PAIRS else 64, "/CPU:0")
+        job, _ = make_job(name, PAIRS[name].batch_size, "/CPU:0")
         model = keras_loops.Compiled(job, None).model
-        kinds = [] if rows or name in outsiders.NETWORKS else [sessions.Fed, sessions.InGraph]
+        kinds = [] if rows else [sessions.Fed, sessions.InGraph]
     return job, model, {f"Session, {kind.__name__}": kind(job, DEFAULT_THREADS) for kind in kinds}
 
 

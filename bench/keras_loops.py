@@ -1,17 +1,20 @@
 """The TF2 contestants. All run the model's own `train_step`, with its loss and accuracy metrics."""
 
+import math
 import time
 
 import keras
 import tensorflow as tf
 
-from bench import outsiders, tf_setup
+from bench import tf_setup
 from tfparity import Trainer, tune_process
 from tfparity.data.examples import take
 from tfparity.pairs.catalogue import PAIRS
 from tfparity.pairs.keras_side import KerasSide
 from tfparity.training.epochs import feed_of
 from tfparity.training.process import wait_for_device
+
+JOB_SECONDS, FIRST_STEPS = 120, 4
 
 
 class KerasContestant:
@@ -23,8 +26,6 @@ class KerasContestant:
             self.prepare()
 
     def build(self):
-        if self.job.model not in PAIRS:
-            return outsiders.build(self.job.model)
         side = KerasSide(PAIRS[self.job.model].tf2(**self.job.arguments))
         side.restore(side.state() | self.job.weights)
         return side.model
@@ -124,20 +125,28 @@ class TunedFit(Fit):
 
 
 class Compiled(KerasContestant):
-    """With default settings, as it runs in a long job: the first call begins one, and stops it."""
+    """With default settings, in the form that it chooses for a job of two minutes."""
 
     def prepare(self):
-        self.trainer, self.feed = Trainer(self.model), None
+        self.trainer, self.feed, self.begun = Trainer(self.model), feed_of(self.data), False
 
     def run(self, batches):
+        if not self.begun:
+            self.begin_job()
+        self.trainer.train(self.feed, batches.ravel(), self.job.batch_size)
+
+    def begin_job(self):
+        """One whose plain steps would take that long. It is stopped after its first epoch."""
+        self.begun, first = True, self.job.batches(FIRST_STEPS)
+        self.run(first)
+        started = time.perf_counter()
+        self.run(first)
+        epochs = math.ceil(JOB_SECONDS / (time.perf_counter() - started))
+        stop = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda *_: setattr(self.model, "stop_training", True)
+        )
         size = self.job.batch_size
-        if self.feed is None:
-            stop = keras.callbacks.LambdaCallback(
-                on_epoch_end=lambda *_: setattr(self.model, "stop_training", True)
-            )
-            self.trainer.fit(*self.data, size, 10**6, callbacks=[stop], steps_per_epoch=8)
-            self.feed = feed_of(self.data)
-        self.trainer.train(self.feed, batches.ravel(), size)
+        self.trainer.fit(*self.data, size, epochs, callbacks=[stop], steps_per_epoch=FIRST_STEPS)
 
 
 class CompiledTuned(Compiled):
@@ -148,7 +157,8 @@ class CompiledTuned(Compiled):
         super().__init__(job, threads)
 
     def prepare(self):
-        self.trainer, self.feed = Trainer(self.model, repeatable=True), feed_of(self.data)
+        super().prepare()
+        self.trainer, self.begun = Trainer(self.model, repeatable=True), True
 
 
 class Mixed(Compiled):

@@ -10,7 +10,7 @@ import tensorflow as tf
 from bench import keras_loops
 from tfparity import Trainer
 
-WARMING_CALLS, WARMING_SECONDS = 64, 5
+WARMING_CALLS, WARMING_SECONDS = 256, 3
 
 
 def load_port(job):

@@ -61,10 +61,8 @@ def speedups(cases):
 
 
 def device_sections(cases):
-    pairs = {case: runs for case, runs in cases.items() if case[0] in PAIRS}
-    recipe = {case: runs for case, runs in pairs.items() if case[1] == PAIRS[case[0]].batch_size}
-    large = {case: runs for case, runs in pairs.items() if case not in recipe}
-    small = {case: runs for case, runs in cases.items() if case not in large}
+    recipe = {case: runs for case, runs in cases.items() if case[1] == PAIRS[case[0]].batch_size}
+    large = {case: runs for case, runs in cases.items() if case not in recipe}
 
     def megabytes(run):
         peak = run["device_peak_bytes"] or run["peak_bytes"]
@@ -72,10 +70,10 @@ def device_sections(cases):
 
     return {
         "How many times as fast the trainer is, at the recipe's batch size": speedups(recipe),
-        "The same at a large batch size": speedups(large),
+        **({"The same at a large batch size": speedups(large)} if large else {}),
         "Microseconds per step": by_contestant(cases, lambda run: f"{run['seconds'] * 1e6:,.0f}"),
         "Seconds to trace and compile": by_contestant(
-            small, lambda run: f"{run['compile_seconds']:.2f}"
+            recipe, lambda run: f"{run['compile_seconds']:.2f}"
         ),
         "Peak memory in MB": by_contestant(cases, megabytes),
     }, recipe
@@ -84,11 +82,9 @@ def device_sections(cases):
 def chart(cases, path):
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
-    names = [name for name, _ in cases]
     for key, marker in zip(CHARTED, "os^D", strict=True):
-        if all(key in runs for runs in cases.values()):
-            ratios = [runs[key][RATIO] for runs in cases.values()]
-            axes.plot(ratios, names, marker, label=ENTRIES[key].title)
+        if ratios := {name: runs[key][RATIO] for (name, _), runs in cases.items() if key in runs}:
+            axes.plot([*ratios.values()], [*ratios], marker, label=ENTRIES[key].title)
     axes.axvline(1, color="black", label="Trainer")
     axes.set(xscale="log", xlabel="time per step, as a multiple of the trainer's")
     axes.set_xticks([1, 2, 5, 10, 20, 50])

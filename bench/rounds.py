@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from bench.trial import best_trial
 
-ROUNDS, PAIRED_ROUNDS = 7, 15
-MOST_SECONDS = 1.5  # slow steps get fewer rounds
+FEWEST_ROUNDS, ROUNDS = 3, 7
+MOST_SECONDS = 1.0  # slow steps get fewer rounds
 
 
 class StepClock:
@@ -53,8 +53,8 @@ def measure(benchmark, entry, job, ours):
                 ratios.append(seconds / ours.round())
 
         benchmark.group = f"{job.model}, batch {job.batch_size}, {job.device}"
-        most = PAIRED_ROUNDS if entry.peer else ROUNDS
-        benchmark.pedantic(one_round, rounds=min(math.ceil(MOST_SECONDS / best.step_seconds), most))
+        rounds = min(math.ceil(MOST_SECONDS / best.step_seconds), ROUNDS)
+        benchmark.pedantic(one_round, rounds=max(rounds, FEWEST_ROUNDS))
 
         placed_on, device_peak_bytes = best.worker.call("placement")
         benchmark.extra_info.update(

@@ -2,7 +2,6 @@
 
 import pytest
 
-from bench import outsiders
 from bench.entries import ENTRIES
 from bench.jobs import make_job
 from bench.rounds import StepClock, measure
@@ -10,18 +9,19 @@ from bench.worker import is_installed
 from tfparity.pairs.catalogue import PAIRS
 
 LARGE_BATCH = 1024
+
+
+def is_extra(pair, batch_size, key):
+    """These run with `-m ""`. Inside `scan`, JAX's convolutions are slower than under `jit`."""
+    no_rival = key in ("eager", "function", "xla") or (key == "jax_scan" and pair.convolutional)
+    return no_rival or batch_size == LARGE_BATCH
+
+
 CASES = [
-    *(
-        (pair.name, batch_size, entry)
-        for pair in PAIRS.values()
-        for batch_size in (pair.batch_size, LARGE_BATCH)
-        for entry in ENTRIES
-    ),
-    *(
-        (name, 64, entry)
-        for name in outsiders.NETWORKS
-        for entry in ["fit", "fit_tuned", "trainer", "trainer_tuned"]
-    ),
+    pytest.param(pair.name, size, key, marks=[pytest.mark.slow] * is_extra(pair, size, key))
+    for pair in PAIRS.values()
+    for size in (pair.batch_size, LARGE_BATCH)
+    for key in ENTRIES
 ]
 
 
@@ -37,7 +37,7 @@ def test_training_step(benchmark, yardstick, name, batch_size, key, device):
         pytest.skip("tune_process does nothing where there is a GPU")
     if key == "xla" and name == "lstm" and "GPU" in device:
         pytest.skip("XLA cannot compile cuDNN's LSTM")
-    if key == "xla" and name in PAIRS and PAIRS[name].table:
+    if key == "xla" and PAIRS[name].table:
         pytest.skip("XLA cannot compile string lookups")
     job, start_loss = make_job(name, batch_size, device)
     ours = yardstick.trial(ENTRIES["trainer"], job, start_loss)

@@ -6,7 +6,6 @@ import tensorflow as tf
 from keras import layers
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
-from bench import outsiders
 from bench.ported import load_port
 from bench.real_models import REAL_MODELS, ports_folder, real_job
 from tests.devices import pretended_gpu
@@ -78,12 +77,6 @@ def pair_of(name):
 @pytest.mark.parametrize("name", mostly_slow(PAIRS, "cnn", "lstm", "titanic"))
 def test_a_pair(name):
     assert missing_kernels(*pair_of(name)) == set()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", outsiders.NETWORKS)
-def test_a_stock_model_of_the_benchmark(name):
-    assert missing_kernels(lambda: outsiders.build(name), images(28, 1)) == set()
 
 
 @pytest.mark.slow

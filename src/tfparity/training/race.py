@@ -16,7 +16,7 @@ SECONDS_TO_START, TRACES_IN_A_TRIAL = 0.15, 5
 STEPS_IN_A_TRIAL = 10
 LATER_SHARE = 0.1  # of a job's time, for all candidates after the first
 ROUNDS, ROUND_SECONDS = 3, 0.02
-CLEAR_WIN = 0.95  # of the time
+CLEAR_WIN, HOPELESS = 0.95, 2  # as multiples of the time of the best
 
 
 class Race[Runner]:
@@ -114,6 +114,8 @@ class Race[Runner]:
                         done = several(runner, steps)
                         process.wait_for_device()
                         seen.append((time.perf_counter() - started) / done if done else math.inf)
+                    if min(times[1]) > HOPELESS * min(times[0]):
+                        break
         except tf.errors.OpError:  # of a later batch, which will raise it again in its turn
             return False
         old, new = map(min, times)
