@@ -71,31 +71,35 @@ class Xla(Eager):
 
 
 class Fit(KerasContestant):
-    """The clock leaves out what `fit` does before its first epoch."""
+    """The clock starts after an epoch's first call, so that `fit`'s set-up does not count."""
 
     def prepare(self):
-        pass
+        self.model.make_train_function()
+        self.function, self.model.train_function = self.model.train_function, self.counted
+        self.calls = None
+
+    def counted(self, iterator):
+        logs = self.function(iterator)
+        if not self.calls:
+            wait_for_device()
+            self.started = time.perf_counter()
+        self.calls += 1
+        return logs
 
     def run(self, batches):
-        times = []
-        clock = keras.callbacks.LambdaCallback(
-            on_epoch_begin=lambda *_: times.append(time.perf_counter()),
-            on_epoch_end=lambda *_: (wait_for_device(), times.append(time.perf_counter())),
-        )
-        before = int(self.model.optimizer.iterations)
-        self.fit(len(batches), callbacks=[clock], verbose=0)
-        taken = int(self.model.optimizer.iterations) - before
-        return (times[-1] - times[0]) * len(batches) / taken
+        def stop(*_):
+            wait_for_device()
+            self.seconds = time.perf_counter() - self.started
+
+        traces, self.calls, per_call = self.calls is None, 0, self.model.steps_per_execution
+        steps = (math.ceil(len(batches) / per_call) + 1) * per_call
+        self.fit(steps, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=stop)], verbose=0)
+        return None if traces else self.seconds * len(batches) / ((self.calls - 1) * per_call)
 
     def fit(self, steps, **options):
-        per_epoch = min(steps, len(tf.nest.flatten(self.data)[0]) // self.job.batch_size)
-        self.model.fit(
-            *self.data,
-            batch_size=self.job.batch_size,
-            steps_per_epoch=per_epoch,
-            epochs=round(steps / per_epoch),
-            **options,
-        )
+        size = self.job.batch_size
+        steps = min(steps, len(tf.nest.flatten(self.data)[0]) // size)
+        self.model.fit(*self.data, batch_size=size, steps_per_epoch=steps, **options)
 
 
 class TunedFit(Fit):
@@ -110,6 +114,7 @@ class TunedFit(Fit):
         dense = not self.job.convolutional
         self.model.jit_compile = (dense or "GPU" in self.job.device) and self.can_compile()
         self.model.steps_per_execution = 32 if dense else 4
+        super().prepare()
 
     def can_compile(self):
         """Neither string lookups nor cuDNN's LSTM."""
@@ -117,11 +122,8 @@ class TunedFit(Fit):
         return not (isinstance(self.data[0], dict) or has_cudnn)
 
     def fit(self, steps, **options):
-        calls = max(steps // self.model.steps_per_execution, 1)
         stream = self.batched.repeat().prefetch(tf.data.AUTOTUNE)
-        self.model.fit(
-            stream, steps_per_epoch=calls * self.model.steps_per_execution, shuffle=False, **options
-        )
+        self.model.fit(stream, steps_per_epoch=steps, shuffle=False, **options)
 
 
 class Compiled(KerasContestant):

@@ -20,8 +20,12 @@ class Fed:
                 node.device = ""
             tf.import_graph_def(graph_def, sources, name="")
             self.columns = [sources.get(name, name) for name in job.old.columns]
+            self.weights = []
             for name, value in job.old.values.items():
-                self.load(graph.get_operation_by_name(name).outputs[0], value)
+                self.load(variable := graph.get_operation_by_name(name).outputs[0], value)
+                if variable.dtype == tf.resource:
+                    variable = tf.raw_ops.ReadVariableOp(resource=variable, dtype=value.dtype)
+                self.weights += [variable] * (value.ndim > 1)
         self.session = tf.Session(graph=graph, config=tf_setup.session_config(job, threads))
         self.session.run(list(self.loads), dict(self.loads.values()))
         self.train_ops = [graph.get_operation_by_name(name) for name in job.old.train_ops]
@@ -55,8 +59,11 @@ class Fed:
             self.session.run(fetches, feeds[step % len(feeds)])
         return time.perf_counter() - started
 
+    def checksum(self):
+        return sum(np.square(each, dtype=float).sum() for each in self.session.run(self.weights))
+
     def loss(self, training):
-        """The mean square of the outputs in inference, which any change of the weights moves."""
+        """The mean square of the outputs in inference."""
         feed = self.feed(slice(self.job.batch_size), self.old.feed)
         return float(
             sum(np.square(each).mean() for each in self.session.run(self.old.outputs, feed))

@@ -22,17 +22,19 @@ class Ported:
     def build(self):
         return load_port(self.job)
 
+    def checksum(self):
+        return sum(np.square(w.numpy(), dtype=float).sum() for w in self.model.trainable_weights)
+
     def loss(self, training):
-        """The mean square of the outputs in inference, which any change of the weights moves."""
+        """The mean square of the outputs in inference."""
         outputs = self.model(tf.nest.map_structure(tf.constant, self.job.probe()[0]))
         return float(sum(np.square(each).mean() for each in keras.tree.flatten(outputs)))
 
 
 class Fit(Ported, keras_loops.Fit):
     def prepare(self):
-        """Long enough that the start of an epoch does not count."""
-        rows = self.job.batches(64).ravel()
-        self.data = self.job.data(rows)
+        self.data = self.job.data(self.job.batches(64).ravel())
+        super().prepare()
 
 
 class Compiled(Ported, keras_loops.Compiled):

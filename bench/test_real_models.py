@@ -1,5 +1,6 @@
 """Saved models against their ports: a training step, a short job, and predictions."""
 
+import math
 from contextlib import closing
 from copy import replace
 
@@ -44,7 +45,9 @@ def test_real_step(benchmark, yardstick, job_of, name, key):
     job = job_of()
     ours = yardstick.trial(REAL_ENTRIES["trainer"], job)
     with measure(benchmark, REAL_ENTRIES[key], job, ours) as best:
-        assert best.worker.call("loss", False) != best.first_loss, "the timed step did not train"
+        before = best.worker.call("checksum")
+        best.round()
+        assert 0 < abs(best.worker.call("checksum") - before) < math.inf, "the step does not train"
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,7 @@ def test_real_prediction(benchmark, yardstick, job_of, name, size, key):
 def test_real_short_job(benchmark, job_of, name, key):
     entry, job = SHORT_ENTRIES[key], job_of()
     with closing(Worker(entry, job, entry.threads[0])) as worker:
-        start = worker.call("loss", False)
+        start = worker.call("checksum")
         benchmark.group = f"{name}, a short job, {job.device}"
         benchmark.pedantic(lambda: StepClock.add(worker.call("train", SHORT_JOB_STEPS)), rounds=1)
-        assert worker.call("loss", False) != start, "the job did not train"
+        assert worker.call("checksum") != start, "the job did not train"

@@ -1,4 +1,4 @@
-"""Train both sides of every pair in full, and write their accuracies and wall times.
+"""Train both sides of every pair in full, and write their accuracies.
 
 Usage: python -m bench.trainings
 """
@@ -16,16 +16,12 @@ def train(name, api):
 
 
 def main():
-    accuracies, times = [], []
+    accuracies = []
     for name, pair in PAIRS.items():
-        tf1, tf2 = runs = [train(name, api) for api in ("tf1", "tf2")]
+        runs = [train(name, api) for api in ("tf1", "tf2")]
         reached = [f"{run.result['test_accuracy']:.4f}" for run in runs]
         accuracies.append([name, pair.data_set, str(pair.target_accuracy), *reached])
-        seconds = [f"{run.seconds:.1f}" for run in runs]
-        ratio = f"{tf1.seconds / tf2.seconds:.2f}"
-        times.append([name, f"{tf2.result['steps']:,}", *seconds, ratio])
     fill("accuracy.md", "results", table(["model", "data", "to reach", "TF1", "TF2"], accuracies))
-    fill("speed.md", "trainings", table(["model", "steps", "TF1, s", "TF2, s", "ratio"], times))
 
 
 if __name__ == "__main__":

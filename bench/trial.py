@@ -8,7 +8,7 @@ import pytest
 from bench.worker import Worker
 
 ROUND_SECONDS = 0.1
-MOST_LOOKS = 40
+MOST_LOOKS, STEPS_PER_LOOK = 40, 4
 CLEAR_FALL = 0.9  # far more than another dropout mask moves the loss
 
 
@@ -35,7 +35,7 @@ class Trial:
         for _ in range(MOST_LOOKS):
             if self.worker.call("loss", True) < self.first_loss * CLEAR_FALL:
                 return True
-            self.round()
+            self.worker.call("train", max(self.steps, STEPS_PER_LOOK))
         return False
 
 
