@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +35,7 @@ class RealModel:
     integers: tuple = ()  # for each input and label of integers, how many values it has, or LENGTHS
     length: int = 0  # of an axis that the graph leaves open
     shapes: tuple = ()  # of a row of each input and label, where the graph does not say
+    second_input: str = ""  # of a graph whose training reads its input in another place
     held_out: bool = False  # no choice or constant of the trainer was made by its figures
     options: dict = field(default_factory=dict)
 
@@ -63,7 +65,14 @@ REAL_MODELS = {
         RealModel("lstm_tagger", "LSTM with lengths", integers=(15, LENGTHS, 3), length=100),
         RealModel("thai-bigru-savedmodel", "GRU", "saved_model.pb", 32, (LENGTHS, 178, 2), 50),
         RealModel("transformer", "attention with layer norm", integers=(12, 2)),
-        RealModel("template-mlp-savedmodel", "dense", "saved_model.pb", 32, (2,), held_out=True),
+        RealModel(
+            "template-mlp-savedmodel",
+            "dense",
+            "saved_model.pb",
+            integers=(2,),
+            second_input="IteratorGetNext",
+            held_out=True,
+        ),
         RealModel("ocr-char-cnn", "CNN", "CharClassifier", shapes=((4096,), (83,)), held_out=True),
         RealModel(
             "srcnn-raw",
@@ -103,7 +112,7 @@ def _ported(model, folder):
         feed, _ = modes.complete_feeds(runner, fetches, subject.feed, training=False)
         train_feed, _ = modes.complete_feeds(runner, fetches, subject.train_feed, training=True)
         old = OldGraph(
-            runner.graph_def.SerializeToString(),
+            _joined(runner.graph_def, model.second_input, ends.inputs[0]).SerializeToString(),
             {name: value for name, value in runner.model.values.items() if name in runner.flow},
             [*ends.inputs, *ends.labels],
             subject.outputs,
@@ -115,6 +124,13 @@ def _ported(model, folder):
         columns = _columns(model, runner, old.columns)
     inputs, labels = columns[: len(ends.inputs)], columns[len(ends.inputs) :]
     return RealJob(model.name, model.batch_size, "/CPU:0", inputs, labels, old, folder.resolve())
+
+
+def _joined(graph_def, second_input, first):
+    graph_def = deepcopy(graph_def)
+    for node in graph_def.node:
+        node.input[:] = [first if name == second_input else name for name in node.input]
+    return graph_def
 
 
 def _columns(model, runner, tensors):

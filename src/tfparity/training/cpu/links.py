@@ -54,9 +54,9 @@ class Link:
 
 
 def read_link(step: Traced, op: tf.Operation) -> Link | None:
-    if not op.inputs or not _is_feature_map(op.inputs[0]) or not has_usual_layout(op):
+    if not (op.inputs and op.outputs and _is_feature_map(op.inputs[0]) and has_usual_layout(op)):
         return None
-    x, y = op.inputs[0], op.outputs[0] if op.outputs else None
+    x, y = op.inputs[0], op.outputs[0]
     match op.type:
         case "Conv2D":
             return _convolution(step, op)

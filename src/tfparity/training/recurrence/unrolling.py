@@ -111,8 +111,9 @@ class Unrolled:
         """The results that are followed. `turn` is None outside the loops."""
 
         def written(place: int) -> Item:
-            if _is_number(value := inputs[place]) or value is ELEMENT_SHAPE:
-                return value  # type: ignore[no-any-return]
+            value: Item = inputs[place]
+            if _is_number(value) or value is ELEMENT_SHAPE:
+                return value
             if self._constant(key := key_of(op.inputs[place])) is ZEROS:
                 return ZEROS
             if turn is None:
