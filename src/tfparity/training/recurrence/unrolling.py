@@ -8,7 +8,7 @@ import operator
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -38,7 +38,8 @@ class Row(NamedTuple):
     place: int
 
 
-ZEROS, ELEMENT_SHAPE = "zeros", "element shape"
+ZEROS: Final = "zeros"
+ELEMENT_SHAPE: Final = "element shape"
 # A list is a Python list of these. A value that is not followed is None.
 type Item = Row | np.ndarray | np.generic | str
 
