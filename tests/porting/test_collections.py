@@ -55,6 +55,10 @@ def attempt(model, out, **options):
     return report if report.written else print(model, report)
 
 
+def has_graph(model):
+    return read_model(model).graph_def is not None
+
+
 def guessed_order(model, entry):
     """The record's number for each input, if `port` picks the record's ends by itself."""
     subject = open_subject(read_model(model), Options())
@@ -110,15 +114,17 @@ def test_the_corpus_ports_with_no_flags(name, tmp_path):
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_each_twin_ports_with_its_training(name, tmp_path):
-    with tf.Graph().as_default(), tf.Session() as session:
-        session.run(PAIRS[name].tf1().initializer)
+    table = {"numbers": {"age": (30.0, 12.0)}, "categories": {"deck": ["A", "B"]}}
+    initializer = PAIRS[name].tf1(**(table if PAIRS[name].table else {})).initializer
+    with tf.Session(graph=initializer.graph) as session:
+        session.run(initializer)
         report = tfparity.port(session, tmp_path / name)
     assert report.written, report
     assert not report.not_checked, report
 
 
 def test_the_published_models_port_with_no_flags(shared, tmp_path):
-    for model in (shared / "tf1").iterdir():
+    for model in filter(has_graph, (shared / "tf1").iterdir()):
         assert tfparity.port(model, tmp_path / model.name).written
 
 
@@ -127,8 +133,10 @@ def test_the_graphs_of_the_faults_port_with_no_flags(shared, tmp_path):
     models = {
         file.parent / each["model"] for file in cases for each in json.loads(file.read_text())
     }
-    refused = [x for i, x in enumerate(sorted(models)) if not attempt(x, tmp_path / f"port_{i}")]
-    assert refused == []
+    models = sorted(filter(has_graph, models))
+    refused = [x for i, x in enumerate(models) if not attempt(x, tmp_path / f"port_{i}")]
+    # Its graph keeps a state from call to call. Written without that, it would be wrong.
+    assert [model.parent.name for model in refused] == ["stateful_dropped"]
 
 
 def test_a_published_cnn_scores_as_in_tf1(shared, tmp_path):

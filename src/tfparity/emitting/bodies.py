@@ -122,7 +122,7 @@ class Speller:
         for value in order:
             match value:
                 case Op("ByMode", both_sides) if mode:
-                    known[value] = self._read(both_sides[mode == "training"], known)
+                    known[value] = self._side(both_sides[mode == "training"], known)
                 case Op("ByMode"):
                     lines += self._by_mode(value, known, sides)
                 case Op("Item", [source], {"index": index}):
@@ -163,12 +163,16 @@ class Speller:
         found = code(t"{found}[0]") if len(op.results) == 1 else found
         return Line(self._named(op, known), found, kind="write" if spellings.writes(op) else "")
 
+    def _side(self, value: Value, known: Known) -> Code:
+        """A branch hands on a weight's value, and not the weight."""
+        return self._tensor(value, known) if isinstance(value, Stored) else self._read(value, known)
+
     def _by_mode(self, op: Op, known: Known, sides: dict[Mode, Known]) -> list[Line]:
         (name,), branches = self._named(op, known), []
         for mode, value in zip(sides, op.inputs, strict=True):
             own = sides[mode] = known | sides[mode]
             branches.append(
-                [*self._lines([value], own, mode), Line((name,), self._read(value, own))]
+                [*self._lines([value], own, mode), Line((name,), self._side(value, own))]
             )
         inference, training = branches
         if len(inference) == len(training) == 1:

@@ -10,7 +10,12 @@ from tfparity.measure import compare
 
 
 def writes_in_inference(rig: Rig) -> list[Finding]:
-    links = [link for link in rig.setup.links if not rig.port.weights[link.index].trainable]
+    links = [
+        link
+        for link in rig.setup.links
+        if not rig.port.weights[link.index].trainable
+        or any(weight.role == "state" for weight in link.originals)
+    ]
     links = [link for link in links if rig.setup.pairing.ported[link.index].uses]
     if not links:
         return []
