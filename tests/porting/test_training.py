@@ -159,3 +159,13 @@ def test_a_prediction_and_the_loss_after_it_are_not_one_layer(tmp_path):
         tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_mean(tf.log1p(errors)))
 
     assert "model.objective" in trained(graph, tmp_path, output="y")
+
+
+def test_a_dropout_rate_whose_default_is_off_becomes_an_argument(tmp_path):
+    def graph():
+        keep = tf.placeholder_with_default(1.0, [], "keep")
+        y = dense(tf.nn.dropout(dense(data(4), 6), keep), 2)
+        loss = tf.losses.mean_squared_error(data(2, name="wanted"), y)
+        tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+
+    assert "layers.Dropout(1 - keep)" in trained(graph, tmp_path)

@@ -180,7 +180,8 @@ class _Trial:
             sources = [*(self.given[x] for x in self.floats), *(w.value for w in weights)]
             tape.watch(sources * self.gradients)
             inputs = [self.given[x] for x in self.piece.inputs]
-            values = keras.tree.flatten(model(inputs, training=self.mode == "training"))
+            results = keras.tree.flatten(model(inputs, training=self.mode == "training"))
+            values = [*map(tf.convert_to_tensor, results)]  # one may be a weight as it is
             total = _projection(values)
         held = {x.names: w for x, w in zip(self.piece.weights.values(), weights, strict=True)}
         gradients = self._gradients(tape, total, sources)

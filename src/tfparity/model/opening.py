@@ -28,7 +28,9 @@ def simplify(
     bound: dict[Mode, dict[str, Any]] = {}
     for mode in MODES:
         given, training = (feeds or {}).get(mode, {}), mode == "training"
-        guessed, _ = complete_feeds(runner, list(fetches), given, training=training)
+        guessed, unknown = complete_feeds(runner, list(fetches), given, training=training)
         bound[mode] = {**guessed, **given}
-    specs = {name: tf.TensorSpec(fed_shape(runner, name), runner.dtype(name)) for name in inputs}
+    # A dropout rate's default switches it off, so training must have fed another.
+    specs = dict.fromkeys(t for t in unknown if runner.flow[t].op == "PlaceholderWithDefault")
+    specs |= {name: tf.TensorSpec(fed_shape(runner, name), runner.dtype(name)) for name in inputs}
     return Simplified(runner.graph_def, values or runner.model.values, specs, bound, edges(runner))

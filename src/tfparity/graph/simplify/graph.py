@@ -65,8 +65,8 @@ class Simplified:
 
     def _bound(self, name: str, own: Value) -> Value:
         if name in self._inputs:
-            return Input(name, own.dtype, own.shape)
-        if name in self._edges:
+            own = Input(name, own.dtype, own.shape)
+        elif name in self._edges:
             self.builder.name = name.partition(":")[0]
             return self.make("Identity", [own])
         given = [self._feeds.get(mode, {}).get(name) for mode in MODES]

@@ -43,7 +43,9 @@ def named(op: Value) -> tuple[str, Value] | None:
             match low:
                 case Op("Minimum", [x, Literal(2.5)]):
                     return "compat.hard_sigmoid", x
-        case Op("Mul", [inner, Literal(scale)]) if near(scale, SELU_SCALE) and (elu := _elu(inner)):
+        case Op("Mul", [inner, Literal(float(scale))]) if near(scale, SELU_SCALE) and (
+            elu := _elu(inner)
+        ):
             return ("selu", elu[0]) if near(elu[1], SELU_ALPHA) else None
         case Op("Mul" | "RealDiv"):
             return _gated(op)

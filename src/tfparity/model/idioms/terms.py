@@ -76,7 +76,7 @@ def near(found: float | None, wanted: float) -> bool:
 def scaled(value: Value) -> tuple[Value, float]:
     """A value without the numbers that it was last multiplied by, and their product."""
     match value:
-        case Op("Mul" | "RealDiv" as kind, [x, Literal(by)]) if by:
+        case Op("Mul" | "RealDiv" as kind, [x, Literal(float(by) | int(by))]) if by:
             x, factor = scaled(x)
             return x, factor * by if kind == "Mul" else factor / by
         case Op("Neg", [x]):
@@ -96,7 +96,7 @@ def factors(value: Value, whole: Value | None = None) -> tuple[list[Value], floa
                 total *= by
             case Op("Mul", both):
                 stack += both
-            case Op("RealDiv", [x, Literal(by)]) if by:
+            case Op("RealDiv", [x, Literal(float(by) | int(by))]) if by:
                 total /= by
                 stack.append(x)
             case Op("Neg", [x]):
