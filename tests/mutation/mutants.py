@@ -84,6 +84,8 @@ def op(node, runner, graph_def, random):
 def edge(node, runner, graph_def, random):
     """Read a tensor from a little further back, that has the same type and shape."""
     flow, inputs = runner.flow, data_inputs(node)
+    if flow[node.name].op != node.op:  # an input pipeline, which the runner has cut off
+        return None
     if not inputs or not flow.fetchable(flow[node.name]) or runner.written_by(flow[node.name]):
         return None
     place = random.integers(len(inputs))
