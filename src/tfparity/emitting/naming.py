@@ -97,7 +97,7 @@ def class_wish(block: Block) -> str:
         return "SharedWeight"
     if all(value.shape == () and "float" in value.dtype for value in block.outputs):
         return "Loss"
-    if block.outputs[-1].dtype == "bool" and {"Range", "Less"}.issubset(kinds):
+    if block.outputs[-1].dtype == "bool" and "Less" in kinds:
         return "SequenceMask"
     name = _unnumbered(snake(block.name.rpartition("/")[2], "block"))
     name = re.sub(r"^(w|weights?)_|\d+$", "", name)

@@ -2,7 +2,7 @@
 
 from tfparity.graph.simplify.literals import literal
 from tfparity.graph.simplify.sizes import earlier_size
-from tfparity.graph.simplify.values import Op, Size, Value, walk
+from tfparity.graph.simplify.values import Op, Size, Value, own_inputs, walk
 from tfparity.model.context import Context
 
 FILLS = {"ZerosLike": 0, "OnesLike": 1}
@@ -33,23 +33,41 @@ def skip_idle_tensors(context: Context) -> dict[Value, Value]:
 
 
 def drop_idle_states(context: Context) -> dict[Value, Value]:
-    """A decoder's loop also carries ids, lengths and alignments that the outputs may not use."""
-    builder, equals = context.graph.builder, dict[Value, Value]()
-    for loop in (op for op in context.ops if op.type == "While"):
-        condition, body, items = loop.attrs["condition"], loop.attrs["body"], context.items(loop)
-        captured, live, more = loop.inputs[len(items) :], list[int](), None
-        while more != live:
-            live = [i for i, item in enumerate(items) if item] if more is None else more
-            read = set(walk([*condition.results, *(body.results[i] for i in live)], set(captured)))
-            more = [i for i, state in enumerate(body.parameters) if i in live or state in read]
-        if len(live) == len(items):
-            continue
-        states, builder.name = [body.parameters[i] for i in live], loop.name
-        insides = {
-            "condition": (states, condition.results),
-            "body": (states, [body.results[i] for i in live]),
-        }
-        starts = [loop.inputs[i] for i in live]
-        shorter = builder.enclose("While", starts, insides, captured, {"states": len(live)})
-        equals |= {item: builder.item(shorter, n) for n, i in enumerate(live) if (item := items[i])}
+    """A loop may also carry a decoder's alignments, or the lists that its gradient would read."""
+    equals: dict[Value, Value] = {}
+    for loop in (op for op in context.ops if op.type in ("Scan", "While")):
+        items = context.items(loop)
+        kept = _live_results(loop, items)
+        if len(kept) < len(items):
+            shorter, item = _with_results(loop, kept, context), context.graph.builder.item
+            equals |= {old: item(shorter, n) for n, i in enumerate(kept) if (old := items[i])}
     return equals
+
+
+def _live_results(loop: Op, items: list[Value | None]) -> list[int]:
+    """The places of the stacked outputs, and of the states that anything depends on."""
+    body, count, first = loop.attrs["body"], loop.attrs["states"], int(loop.type == "Scan")
+    states, outside = body.parameters[first : first + count], set(loop.inputs)
+    tests = loop.attrs["condition"].results if loop.type == "While" else ()
+    live = {i for i, item in enumerate(items) if item or i >= count}
+    while True:
+        read = set(walk([*tests, *(body.results[i] for i in live)], outside))
+        if not (more := {i for i, state in enumerate(states) if state in read} - live):
+            return sorted(live)
+        live |= more
+
+
+def _with_results(loop: Op, kept: list[int], context: Context) -> Value:
+    body, count, first = loop.attrs["body"], loop.attrs["states"], int(loop.type == "Scan")
+    gone = {first + i for i in range(count) if i not in kept}
+    parameters = [x for i, x in enumerate(body.parameters) if i not in gone]
+    insides = {"body": (parameters, [body.results[i] for i in kept])}
+    if loop.type == "While":
+        insides = {"condition": (parameters, [*loop.attrs["condition"].results]), **insides}
+    own, builder = own_inputs(loop), context.graph.builder
+    inputs = [x for i, x in enumerate(own) if i not in gone]
+    builder.name, attrs = loop.name, {**loop.attrs, "states": count - len(gone)}
+    shorter = builder.enclose(loop.type, inputs, insides, loop.inputs[len(own) :], attrs)
+    if isinstance(shorter, Op):
+        builder.origins[shorter] |= builder.origins[loop]
+    return shorter

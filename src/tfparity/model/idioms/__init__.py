@@ -24,11 +24,11 @@ type Idiom = Callable[[Op, Context], Layer | None]
 type Rewrite = Callable[[Context], Mapping[Value, Value]]
 
 REWRITES: list[Rewrite] = [
+    drop_idle_states,
     roll_chains,
     split_loops,
     gather_steps,
     take_last_states,
-    drop_idle_states,
     skip_idle_tensors,
 ]
 # Of two idioms that can end in the same op, the larger comes first.
