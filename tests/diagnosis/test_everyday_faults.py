@@ -10,7 +10,7 @@ import pytest
 from tests.checking.graphs import first_finding
 from tfparity import check
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 OWN = Path(__file__).parent / "everyday"
 GUIDE = Path(__file__).parents[2] / "examples" / "guide"

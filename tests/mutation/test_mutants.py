@@ -9,7 +9,8 @@ QUICK = "raw_mlp", "mobilenet"
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in ARCHITECTURES]
+    "name",
+    [pytest.param(n, marks=() if n in QUICK else pytest.mark.thorough) for n in ARCHITECTURES],
 )
 def test_no_mutant_survives(name):
     found = list(outcomes(ARCHITECTURES[name], count=4, seed=0))

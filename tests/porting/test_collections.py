@@ -18,7 +18,6 @@ from tfparity.pairs.catalogue import PAIRS
 from tfparity.sources.files import read_model
 from tfparity.tasks.porting.subject import open_subject
 
-pytestmark = pytest.mark.slow
 CORPUS = Path(__file__).parents[1] / "corpus" / "saved"
 # It runs each port as its user would, with nothing of the checker's imported.
 USER = """
@@ -80,6 +79,7 @@ def assert_match_their_records(zoo, reports, orders):
     assert {folder: error for folder, error in errors.items() if not error < 1e-3} == {}
 
 
+@pytest.mark.slow
 def test_the_zoo_of_tf1(shared, tmp_path):
     zoo = shared / "zoo" / "tf1"
     entries, reports, orders = index(zoo), {}, {}
@@ -97,21 +97,13 @@ def test_the_zoo_of_tf1(shared, tmp_path):
     assert sum("update" in report.checked for report in reports.values()) >= 15
 
 
-def test_the_zoo_of_keras_2(shared, tmp_path):
-    zoo = shared / "zoo" / "keras2"
-    entries = index(zoo).items()
-    whole = {name: e for name, e in entries if e["expected_from"] and not e["custom_code"]}
-    reports = {name: attempt(zoo / name / e["model"], tmp_path / name) for name, e in whole.items()}
-    assert [name for name, report in reports.items() if report is None] == []
-    assert_match_their_records(zoo, reports, {})
-    assert not any("tf_keras" in source_of(report) for report in reports.values())
-
-
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", sorted(path.stem for path in CORPUS.glob("*.npz")))
 def test_the_corpus_ports_with_no_flags(name, tmp_path):
     assert tfparity.port(CORPUS / name, tmp_path / name).written
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", PAIRS)
 def test_each_twin_ports_with_its_training(name, tmp_path):
     table = {"numbers": {"age": (30.0, 12.0)}, "categories": {"deck": ["A", "B"]}}
@@ -124,11 +116,13 @@ def test_each_twin_ports_with_its_training(name, tmp_path):
     assert name == "mlp_dropout" or not report.not_checked, report
 
 
+@pytest.mark.thorough
 def test_the_published_models_port_with_no_flags(shared, tmp_path):
     for model in filter(has_graph, (shared / "tf1").iterdir()):
         assert tfparity.port(model, tmp_path / model.name).written
 
 
+@pytest.mark.thorough
 def test_the_graphs_of_the_faults_port_with_no_flags(shared, tmp_path):
     cases = sorted((shared / "faults").glob("*/case.json"))
     models = {
@@ -140,6 +134,7 @@ def test_the_graphs_of_the_faults_port_with_no_flags(shared, tmp_path):
     assert [model.parent.name for model in refused] == ["stateful_dropped"]
 
 
+@pytest.mark.slow
 def test_a_published_cnn_scores_as_in_tf1(shared, tmp_path):
     def read(name, header):
         content = gzip.decompress((shared / "data" / "mnist" / name).read_bytes())

@@ -81,7 +81,7 @@ class Test:
 
         behind = [node.name for node in side.flow.walk(self.reading.tensors, back, side.entries)]
         kinds = {side.specs[side.entries[name]].kind for name in behind if name in side.entries}
-        coded = self.whole and self.reading.movers - {"sizes"} == {"data"}
+        coded = self.whole and self.reading.movers & {"data", "weights", "noise"} == {"data"}
         return coded and kinds <= {"text"}
 
     def __str__(self) -> str:
