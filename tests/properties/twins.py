@@ -27,6 +27,10 @@ class KerasProbe(KerasState):
 
     def __init__(self, model):
         super().__init__(model)
+        # With a GPU listed, Keras would trace cuDNN's kernel, which neither XLA nor a CPU can run.
+        for layer in model.layers:
+            if isinstance(layer, keras.layers.LSTM):
+                layer.use_cudnn = False
         self.fresh = self.state()
 
     def observe(self, batch, training):
