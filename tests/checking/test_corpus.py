@@ -8,20 +8,12 @@ from tests.corpus.cases import ARCHITECTURES, CORRECT
 from tests.corpus.mistakes import MISTAKES
 from tfparity import check
 
-# With the other files of this folder, one mistake for each rule.
+# A mistake of each stage and family. The others run with `-m slow`.
 QUICK = """
-raw_mlp-activation raw_mlp-keep-as-rate raw_mlp-l2-not-halved raw_mlp-sum-for-mean
-raw_mlp-smooth-decay raw_mlp-no-bias batchnorm_mlp-default-momentum
-batchnorm_mlp-training-not-passed queue_regressor-epsilon queue_regressor-last-axis-averaged
-queue_regressor-no-clipping siamese-towers-not-shared siamese-stock-rmsprop
-recommender-concat-order recommender-huber-delta recommender-stock-ftrl
-layers_cnn-stock-batch-norm layers_cnn-average-pool layers_cnn-flatten-order
-layers_cnn-default-epsilon slim_resnet-no-skip slim_resnet-stock-momentum mobilenet-no-rescaling
-mobilenet-even-padding mobilenet-softmax-twice autoencoder-half-pixel-resize
-autoencoder-other-loss segmenter-norm-axes segmenter-encoder-not-frozen text_cnn-padding
-text_cnn-stock-adagrad lstm_tagger-lengths-ignored lstm_tagger-padding-counted
-gru_classifier-reset-after transformer-untracked-variable transformer-last-token
-keras_forecaster-default-gates
+raw_mlp-activation raw_mlp-keep-as-rate raw_mlp-l2-not-halved raw_mlp-smooth-decay raw_mlp-no-bias
+batchnorm_mlp-default-momentum queue_regressor-no-clipping siamese-towers-not-shared
+recommender-concat-order layers_cnn-flatten-order slim_resnet-no-skip mobilenet-softmax-twice
+gru_classifier-reset-after transformer-last-token
 """.split()  # noqa: SIM905
 
 

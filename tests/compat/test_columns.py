@@ -68,6 +68,7 @@ def test_golden_order():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:gast")  # AutoGraph, in `export`
 def test_a_model_of_every_column_trains_saves_and_exports(tmp_path):
+    keras.utils.set_random_seed(0)
     inputs = {
         name: keras.Input(values.shape[1:], dtype=values.dtype.name, name=name)
         for name, values in FEATURES.items()
@@ -79,7 +80,7 @@ def test_a_model_of_every_column_trains_saves_and_exports(tmp_path):
     model = keras.Model(inputs, keras.layers.Dense(1)(compat.SortedConcatenate()(columns)))
     model.compile(compat.Adagrad(0.1), "mse")
     before = model(FEATURES).numpy()
-    model.fit(FEATURES, np.ones(6), batch_size=4, verbose=0)
+    model.fit(FEATURES, np.ones(6), batch_size=4, epochs=10, verbose=0)
     after = {"y": model(FEATURES).numpy()}
     assert np.abs(after["y"] - 1).mean() < np.abs(before - 1).mean()
 

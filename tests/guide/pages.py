@@ -114,7 +114,7 @@ def run_included_blocks(page):
     """
     for block in filter(lambda block: block.source, python_blocks(page)):
         path = Path(block.source)
-        whole = path.is_relative_to(GUIDE)
+        whole = path.is_relative_to(GUIDE) or not (ROOT / path).exists()  # `port` wrote it
         if whole and path.name == "old.py":
             continue
         names = {"__name__": "__main__"} if whole else dict(vars(module_of(block.source)))
