@@ -11,7 +11,7 @@ OPTIMIZERS = dict([*optimizers.CASES.values(), *plain_optimizers.CASES.values()]
 OPTIMIZERS["AdamWeightDecay"] = plain_optimizers.BERT
 
 
-def build(kind):
+def build(kind, *, clipped=True):
     keras.utils.set_random_seed(0)
     model = keras.Sequential(
         [
@@ -26,7 +26,8 @@ def build(kind):
         ]
     )
     loss = compat.WeightedLoss(keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.compile(getattr(compat, kind)(0.01, **OPTIMIZERS[kind]), loss)
+    settings = {k: v for k, v in OPTIMIZERS[kind].items() if clipped or "clip" not in k}
+    model.compile(getattr(compat, kind)(0.01, **settings), loss)
     model.optimizer.build(model.trainable_variables)
     return model
 

@@ -22,9 +22,10 @@ def step(model, inputs, labels, weights):
 
 
 def assert_equals_one_device(strategy, kind):
-    alone = build(kind)
+    # Keras clips each replica's gradients before it sums them, which is another step by design.
+    alone = build(kind, clipped=False)
     with strategy.scope():
-        together = build(kind)
+        together = build(kind, clipped=False)
 
     def on_a_shard(data, ends):
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group

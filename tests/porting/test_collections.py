@@ -19,18 +19,21 @@ from tfparity.sources.files import read_model
 from tfparity.tasks.porting.subject import open_subject
 
 CORPUS = Path(__file__).parents[1] / "corpus" / "saved"
+COSTLY = "gat-graph-attention", "gcn-sparse-nphard"  # together, longer than all the others
+# Its graph has only a training mode, so its record has the batch's statistics.
+RECORDED_IN_TRAINING = "pointer-net-tsptw"
 # It runs each port as its user would, with nothing of the checker's imported.
 USER = """
 import importlib, json, sys
 import keras, numpy as np, tensorflow as tf
 errors = {}
-for folder, (record, order) in json.loads(sys.argv[1]).items():
+for folder, (record, order, training) in json.loads(sys.argv[1]).items():
     sys.path.insert(0, folder)
     sys.modules.pop("model", None)
     importlib.import_module("model")
     model, record = keras.saving.load_model(f"{folder}/model.keras"), np.load(record)
     inputs = [tf.constant(record[f"input_{i}"]) for i in order or range(len(model.inputs))]
-    outputs = keras.tree.flatten(model(inputs if inputs[1:] else inputs[0]))
+    outputs = keras.tree.flatten(model(inputs if inputs[1:] else inputs[0], training=training))
     wanted = [record[f"output_{i}"] for i in range(len(outputs))]
     pairs = zip(wanted, outputs)
     errors[folder] = max(float(abs(a - b.numpy()).max() / abs(a).max()) for a, b in pairs)
@@ -71,7 +74,11 @@ def guessed_order(model, entry):
 
 def assert_match_their_records(zoo, reports, orders):
     records = {
-        report.written: (str(zoo / name / "expected.npz"), orders.get(name))
+        report.written: (
+            str(zoo / name / "expected.npz"),
+            orders.get(name),
+            name == RECORDED_IN_TRAINING,
+        )
         for name, report in reports.items()
     }
     command = [sys.executable, "-c", USER, json.dumps(records)]
@@ -79,22 +86,37 @@ def assert_match_their_records(zoo, reports, orders):
     assert {folder: error for folder, error in errors.items() if not error < 1e-3} == {}
 
 
-@pytest.mark.slow
-def test_the_zoo_of_tf1(shared, tmp_path):
+def ported_zoo(shared, folder, chosen):
+    """The reports, and for each model that needed no flags the order of its inputs."""
     zoo = shared / "zoo" / "tf1"
-    entries, reports, orders = index(zoo), {}, {}
+    entries = {name: entry for name, entry in index(zoo).items() if chosen(name)}
+    reports, orders = {}, {}
     for name, entry in entries.items():
         model = f"{zoo / name}/{entry['model']}"
         ends = {"inputs": entry["inputs"], "output": entry["outputs"], "feed": entry["feeds"]}
         order = guessed_order(model, entry)
-        if report := attempt(model, tmp_path / name, **({} if order else ends)):
+        if report := attempt(model, folder / name, **({} if order else ends)):
             reports[name], orders[name] = report, order
+    assert list(reports) == list(entries)
     assert_match_their_records(zoo, reports, orders)
-    assert len(reports) >= 26
-    assert sum(map(bool, orders.values())) >= 24  # with no flags
     plain = [name for name, entry in entries.items() if entry["plain"]]
     assert [name for name in plain if "raw_ops" in source_of(reports[name])] == []
-    assert sum("update" in report.checked for report in reports.values()) >= 15
+    return reports, orders
+
+
+@pytest.mark.slow
+def test_the_zoo_of_tf1(shared, tmp_path):
+    reports, orders = ported_zoo(shared, tmp_path, lambda name: name not in COSTLY)
+    assert len(reports) == 26
+    assert sum(map(bool, orders.values())) >= 24 - len(COSTLY)
+    assert sum("update" in report.checked for report in reports.values()) >= 14
+
+
+@pytest.mark.thorough
+def test_the_graph_networks_of_the_zoo(shared, tmp_path):
+    reports, orders = ported_zoo(shared, tmp_path, lambda name: name in COSTLY)
+    assert all(orders.values())
+    assert all("update" in report.checked for report in reports.values())
 
 
 @pytest.mark.thorough

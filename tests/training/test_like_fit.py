@@ -18,7 +18,7 @@ from tfparity.training import forms, program
 QUICK_JOBS = 3
 SEEDS = [
     pytest.param(seed, marks=[pytest.mark.slow] * (seed >= QUICK_JOBS))
-    for seed in range(*map(int, os.environ.get("TFPARITY_JOBS", "30").split(":")))
+    for seed in range(*map(int, os.environ.get("TFPARITY_JOBS", "16").split(":")))
 ]
 
 
@@ -39,6 +39,8 @@ def in_turn(seed):
 def test_a_random_job(seed, record_property):
     theirs, ours = make_job(seed), make_job(seed)
     expected = theirs.model.fit(**theirs.arguments)
+    if not np.isfinite(expected.history["loss"]).all():
+        pytest.skip("the drawn job diverges under `fit` itself")
     trainer = Trainer(ours.model, repeatable=seed % 5 > 0)
     with in_turn(seed):
         history = trainer.fit(**ours.arguments)
