@@ -46,9 +46,12 @@ def ratios(models):
     return table(["model", *COLUMNS], [*rows, ["**geometric mean**", *means]])
 
 
-def sections(devices):
+def sections(devices, cpu):
     for device, models in devices.items():
-        for held_out, title in [(False, "Models used in tuning"), (True, "Models held out")]:
+        runs = [run for by_case in models.values() for run in by_case.values()]
+        yield f"## Saved models: {cpu if 'CPU' in device else runs[0]['device_name']}"
+        yield "Each figure but the last says how many times as fast the trainer is."
+        for held_out, title in [(False, "Used in tuning"), (True, "Held out")]:
             chosen = {n: runs for n, runs in models.items() if REAL_MODELS[n].held_out == held_out}
             if chosen:
-                yield f"### {title}, on {device[1:]}\n\n{ratios(chosen)}"
+                yield f"### {title}\n\n{ratios(chosen)}"

@@ -97,21 +97,21 @@ def chart(cases, path):
 
 def main(path):
     machine, devices, real = read(path)
+    cpu = f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores"
     if real:
-        fill("speed.md", "real models", *real_report.sections(real))
+        fill("speed.md", "real models", *real_report.sections(real, cpu))
     if not devices:
         return
     parts = []
     for device, cases in devices.items():
         runs = [run for by_key in cases.values() for run in by_key.values()]
         versions = {name: number for run in runs for name, number in run["versions"].items()}
-        cpu = f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores"
         title = cpu if "CPU" in device else runs[0]["device_name"]
         sections, recipe = device_sections(cases)
         image = f"speed-{device[1:].replace(':', '').lower()}.png"
         chart(recipe, DOCS / image)
         parts += [
-            f"## Results: {title}",
+            f"## The pairs: {title}",
             ", ".join(f"{name} {versions[name]}" for name in sorted(versions))
             + "; TF32 is off for every contestant.",
             f"![Each peer's step time as a multiple of the trainer's]({image})",

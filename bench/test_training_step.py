@@ -12,9 +12,9 @@ LARGE_BATCH = 1024
 
 
 def is_extra(pair, batch_size, key):
-    """These run with `-m ""`. Inside `scan`, JAX's convolutions are slower than under `jit`."""
-    no_rival = key in ("eager", "function", "xla") or (key == "jax_scan" and pair.convolutional)
-    return no_rival or batch_size == LARGE_BATCH
+    """These run with `-m ""`. JAX's `scan` slows convolutions, and beats `jit` on dense layers."""
+    slower_jax = "jax_scan" if pair.convolutional else None if pair.sequential else "jax_jit"
+    return key in ("eager", "function", "xla", slower_jax) or batch_size == LARGE_BATCH
 
 
 CASES = [

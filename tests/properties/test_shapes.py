@@ -1,5 +1,6 @@
 """Outputs, variables and gradients have the same shapes, when traced and when run."""
 
+import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,10 +10,16 @@ from tests.properties.strategies import cases, few_layouts, plain_layout, smalle
 from tests.properties.twins import twins_for
 
 
+@pytest.fixture
+def layouts(pair):
+    """Drawn before the test, since hypothesis refuses a draw inside another."""
+    return [smallest_layout(pair), *few_layouts(pair)]
+
+
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
-def test_shapes_at_run_time(pair, device, data):
-    for layout in [smallest_layout(pair), *few_layouts(pair)]:
+def test_shapes_at_run_time(pair, layouts, device, data):
+    for layout in layouts:
         assert_shapes(twins_for(pair, layout, device), data.draw(cases(pair)))
 
 
