@@ -39,7 +39,9 @@ def test_dense_model_with_dropout_penalties_constraints_and_sample_weights(devic
             kernel_constraint=keras.constraints.MaxNorm(0.5),
         )
         adam = keras.optimizers.Adam(epsilon=1e-3, global_clipnorm=1.0)
-        return stack(hidden, layers.Dropout(0.3, seed=1), optimizer=adam)
+        model = stack(hidden, layers.Dropout(0.3, seed=1), optimizer=adam)
+        model.jit_compile = False  # with a GPU it is on, and `fit` too then draws other masks
+        return model
 
     weights = np.linspace(0, 2, ROWS, dtype="float32")
     assert_trains_like_plain_loop(build, *images(), weights, form="compiled")
