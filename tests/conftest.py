@@ -13,7 +13,7 @@ common = settings(
 )
 no_explaining = [phase for phase in Phase if phase is not Phase.explain]
 settings.register_profile("quick", common, max_examples=10, derandomize=True, phases=no_explaining)
-settings.register_profile("few", settings.get_profile("quick"), max_examples=3)
+settings.register_profile("few", settings.get_profile("quick"), max_examples=5)
 settings.register_profile("deep", common, max_examples=100, derandomize=False, phases=no_explaining)
 settings.load_profile(os.environ.get("TFPARITY_PROFILE", "quick"))
 
