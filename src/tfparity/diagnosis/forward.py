@@ -16,6 +16,7 @@ from tfparity.diagnosis.outline import outline
 from tfparity.diagnosis.rules.evidence import UNKNOWN
 from tfparity.graph.flow import node_name
 from tfparity.graph.simplify.values import stored_in
+from tfparity.graph.weights import Weight
 
 
 @dataclass
@@ -74,9 +75,8 @@ def _line(divergence: Divergence, parting: Parting) -> str | None:
 def _meets_unpaired_weight(rig: Rig, parting: Parting) -> bool:
     """Whether the models part merely because a weight there has no partner."""
     taken, links = rig.setup.pairing.taken, rig.setup.pairing.links
-    lone_originals = {
-        p for w in rig.old.weights if w.required and w.name not in taken for p in w.parts
-    }
+    lone = [weight for weight in rig.old.weights if weight.required and weight.name not in taken]
+    lone_originals = {part for weight in lone for part in weight.parts}
     owners = (rig.port.layer_of(i) for i in range(len(rig.port.weights)) if i not in links)
     lone_layers = {id(layer) for layer in owners if layer is not None}
     first = computing(parting.old)[:1]
@@ -91,7 +91,7 @@ def _meets_unpaired_weight(rig: Rig, parting: Parting) -> bool:
         return False  # a norm too many: its weights alone would not say so
     if parting.call and id(parting.call.layer) in lone_layers:
         return True
-    if parting.call and _may_be_mispaired(rig, parting.call.layer):
+    if parting.call and _may_be_mispaired(rig, parting.call.layer, lone):
         return True
     if parting.cause:
         return False
@@ -100,11 +100,10 @@ def _meets_unpaired_weight(rig: Rig, parting: Parting) -> bool:
     return any(step.call and id(step.call.layer) in lone_layers for step in parting.port)
 
 
-def _may_be_mispaired(rig: Rig, layer: Any) -> bool:
+def _may_be_mispaired(rig: Rig, layer: Any, lone_originals: list[Weight]) -> bool:
     """Whether its kernel has the shape of one without a partner, whose place it may have taken."""
     pairing = rig.setup.pairing
-    lone = [w for w in rig.old.weights if w.required and w.name not in pairing.taken]
-    lone += [w for w in pairing.ported if int(w.name) not in pairing.links]
+    lone = lone_originals + [w for w in pairing.ported if int(w.name) not in pairing.links]
     own = {id(weight) for weight in layer.weights}
     shapes = {
         weight.shape

@@ -11,14 +11,12 @@ from tfparity.graph.endpoints import placeholders, sets_dropout
 from tfparity.graph.flow import COPIES, VARIABLES, Array, node_name, ops
 from tfparity.graph.noise import RANDOM
 from tfparity.graph.runner import GraphRunner
-from tfparity.graph.taps import EQUALITIES, ORDERINGS
+from tfparity.graph.taps import COMPARISONS
 from tfparity.graph.weights import FUSED_NORMS
 
 MEANS_INFERENCE = re.compile(r"(?i)test|tst|eval|infer|predict|determin")
 MEANS_MODE = re.compile(rf"{MEANS_INFERENCE.pattern}|train|phase|learn")
-CONDITIONS = (
-    (COPIES - {"Switch"}) | ORDERINGS | EQUALITIES | ops("LogicalNot LogicalAnd LogicalOr Squeeze")
-)
+CONDITIONS = (COPIES - {"Switch"}) | COMPARISONS | ops("LogicalNot LogicalAnd LogicalOr Squeeze")
 CHOICES = {("Switch", 1), ("If", 0), ("StatelessIf", 0), ("Select", 0), ("SelectV2", 0)}
 
 

@@ -16,11 +16,12 @@ KINKS = ops("Relu Relu6 LeakyRelu Elu Selu Abs Sign")
 CLIPS = ops("Minimum Maximum ClipByValue")
 ORDERINGS = ops("Less LessEqual Greater GreaterEqual")
 EQUALITIES = ops("Equal NotEqual")
+COMPARISONS = ORDERINGS | EQUALITIES
 BUCKETS = ops("Bucketize LowerBound UpperBound")
 REMAINDERS = ops("FloorMod Mod TruncateMod")
 CUTS = ops("StridedSlice Slice TopKV2")
 TABLES = ops("Gather GatherV2")
-TAPPED = KINKS | CLIPS | ORDERINGS | EQUALITIES | BUCKETS | REMAINDERS | CUTS | TABLES
+TAPPED = KINKS | CLIPS | COMPARISONS | BUCKETS | REMAINDERS | CUTS | TABLES
 MARK = "_tap"  # the attribute that holds a tapped node's number
 TAP_NAME = re.compile(r"(.*)/tap_(\d+)")
 

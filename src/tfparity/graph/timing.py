@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node, ops
+from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
 
-COMPARISONS = ops("Equal NotEqual Less LessEqual Greater GreaterEqual")
 ARITHMETIC: dict[str, Any] = {
     "Add": np.add, "AddV2": np.add, "AssignAdd": np.add, "Sub": np.subtract, "Mul": np.multiply,
     "RealDiv": np.divide, "Div": np.divide, "DivNoNan": np.divide, "FloorDiv": np.floor_divide,

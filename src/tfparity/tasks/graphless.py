@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from tfparity._internals.optimizers import step_counter
+from tfparity.checking.ledger.variables import AVERAGE_NOT_TAKEN, NO_PLACE, REPLACED_BY_AVERAGE
 from tfparity.checking.options import Options
 from tfparity.checking.port_runner import keep
 from tfparity.checking.report import Finding, Report
@@ -76,14 +77,14 @@ def _left_out(
     for name, value in saved.items():
         if name in used:
             if options.ema and name in averages:
-                reasons[name] = "--ema takes its moving average instead"
+                reasons[name] = REPLACED_BY_AVERAGE
         elif name in averaged_weights:
             if not options.ema:
-                reasons[name] = "a moving average of a weight, which --ema takes"
+                reasons[name] = AVERAGE_NOT_TAKEN
         elif is_model_variable(name, value):
             reasons[name] = "the map does not name it"
         elif not (carried and _is_carried(name, used)):
-            reasons[name] = "state of training that the port has no place for"
+            reasons[name] = NO_PLACE
     return reasons
 
 

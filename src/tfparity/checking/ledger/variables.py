@@ -13,6 +13,11 @@ from tfparity.graph.weights import FUSED_NORMS, PRODUCTS
 from tfparity.weights.layouts import Link
 from tfparity.weights.spare import spare_links
 
+# Reasons that hold for a checkpoint without a graph too.
+REPLACED_BY_AVERAGE = "--ema takes its moving average instead"
+AVERAGE_NOT_TAKEN = "a moving average of a weight, which --ema takes"
+NO_PLACE = "state of training that the port has no place for"
+
 
 def unread_links(rig: Rig) -> list[Link]:
     """For the weights of the port that are carried, though nothing compared reads them."""
@@ -47,16 +52,16 @@ def left_out(rig: Rig, of_optimizers: Container[str]) -> dict[str, str]:
         if name in links and links[name].index >= saved:
             reasons[name] = "a stateful RNN's state, which Keras does not save"
         elif name in links and name in old.shadows and rig.options.ema:
-            reasons[name] = "--ema takes its moving average instead"
+            reasons[name] = REPLACED_BY_AVERAGE
         elif name in links or name in of_optimizers:
             continue
         elif name in averaged and averaged[name] in links:
             if not rig.options.ema:
-                reasons[name] = "a moving average of a weight, which --ema takes"
+                reasons[name] = AVERAGE_NOT_TAKEN
         elif name in switches:
             reasons[name] = "it holds the mode, which Keras passes as `training`"
         elif name in training or not is_model_variable(name, value):
-            reasons[name] = "state of training that the port has no place for"
+            reasons[name] = NO_PLACE
         else:
             reasons[name] = "neither the outputs nor the loss that were checked read it"
     return reasons

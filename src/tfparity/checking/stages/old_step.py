@@ -63,9 +63,9 @@ class OldStep:
         """
         runner, objective = self.rig.old.runner, self.objectives[number]
         flow, late = runner.flow, self._after_gradients(number)
-        fed = {node_name(each.gradient) for each in self._trained(number).values()}
-        forward = flow.upstream(objective.losses)
         trained = self._trained(number)
+        fed = {node_name(each.gradient) for each in trained.values()}
+        forward = flow.upstream(objective.losses)
         of_weights = {
             name for name in flow.downstream(trained) & forward if _is_computed(flow, name)
         }
@@ -89,7 +89,7 @@ class OldStep:
         """What `update` reads that these gradients of the port do not give."""
         links, trained = self.rig.setup.links, self._trained(number)
         # A weight of the port may be made of variables of which TF1 trains only some.
-        whole = [k for k in links if k.index in ported and trained.keys() >= set(k.parts)]
+        whole = [k for k in links if trained.keys() >= set(k.parts)]
         given = {part for link in whole for part in link.parts}
         given -= {part for link in links if link.index not in ported for part in link.parts}
         own = [each for name, each in trained.items() if each.indices or name not in given]

@@ -13,7 +13,8 @@ import numpy as np
 
 from tfparity.checking.stages.optimizers import Optimizers
 from tfparity.graph.flow import COPIES, VARIABLES, Array, Flow, Node, ops
-from tfparity.graph.timing import COMPARISONS, Source, turns_of
+from tfparity.graph.taps import COMPARISONS
+from tfparity.graph.timing import Source, turns_of
 from tfparity.graph.training import Trained
 from tfparity.weights.optimizer_state import rate_at, schedule_of
 

@@ -9,10 +9,9 @@ from tfparity.checking.stages.evidence import Evidence
 from tfparity.checking.stages.runs import Runs
 from tfparity.checking.stages.stepping import Stepper
 from tfparity.checking.verdict import Gap
-from tfparity.graph.flow import Flow, Node, ops
-from tfparity.graph.timing import COMPARISONS
+from tfparity.graph.flow import Flow, Node
+from tfparity.graph.taps import CLIPS, COMPARISONS
 
-CLIPS = ops("Minimum Maximum ClipByValue")
 BY_EYE = "compare the two sides by eye, and --accept it"
 
 
