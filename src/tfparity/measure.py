@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ MARGIN = 8  # times the noise floor
 SLACK = {"forward": 2e-6, "loss": 4e-6, "gradients": 1e-5, "update": 1e-4, "state": 1e-4}
 # However noisy a tensor is, agreement coarser than this proves nothing.
 COARSEST = {"forward": 1e-3, "loss": 1e-3, "gradients": 1e-1, "update": 1e-2, "state": 1e-2}
+PIECE = 2**16  # numbers
 
 
 @dataclass
@@ -63,8 +64,25 @@ def peak(array: Array) -> float:
     return float(max(array.max(initial=0), -array.min(initial=0)))
 
 
+def pieces(*arrays: Array) -> Iterator[Sequence[Array]]:
+    """Matching parts of them, so that what is computed from a large one stays in the cache."""
+    if arrays[0].size <= PIECE:
+        yield arrays
+        return
+    flat = [array.ravel() for array in np.broadcast_arrays(*arrays)]
+    for start in range(0, flat[0].size, PIECE):
+        yield [array[start : start + PIECE] for array in flat]
+
+
 def norm(array: Array) -> float:
-    return math.sqrt(np.square(array).sum(dtype=np.float64))
+    return math.sqrt(sum(np.square(piece).sum(dtype=np.float64) for (piece,) in pieces(array)))
+
+
+def distances(expected: Array, actual: Array) -> tuple[float, float]:
+    """The norm of the difference, and its largest element."""
+    differences = (ours - theirs for ours, theirs in pieces(expected, actual))
+    norms, peaks = np.array([(norm(each), peak(each)) for each in differences]).T
+    return math.sqrt(np.square(norms).sum()), float(peaks.max())
 
 
 def gap(expected: Array, actual: Array) -> float:

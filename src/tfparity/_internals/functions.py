@@ -1,7 +1,9 @@
 """TensorFlow's private names for the insides of a traced function."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
+from uuid import uuid4
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python.xla import optimization_barrier as optimization_barrier
@@ -53,6 +55,20 @@ def direct_call(function: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor
         captured = fixed or function.captured_inputs  # this also keeps the function registered
         return context().call_function(name, [*tensors, *captured], count) or []
 
+    return call
+
+
+def edited_call(function: Any, definition: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
+    """Call an edited copy of a concrete function's `FunctionDef`, which takes the same inputs."""
+    name = definition.signature.name = f"edited_{uuid4().hex}"
+    count = len(definition.signature.output_arg)
+    context().add_function_def(definition)
+
+    def call(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        inputs = [*tensors, *function.captured_inputs]
+        return context().call_function(name.encode(), inputs, count) or []
+
+    weakref.finalize(call, context().remove_function, name).atexit = False
     return call
 
 

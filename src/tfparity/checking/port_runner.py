@@ -9,6 +9,8 @@ import tensorflow as tf
 from tfparity.graph.flow import Array
 from tfparity.ports.calling import Signature
 from tfparity.ports.port import Port
+from tfparity.ports.snapshots import keep
+from tfparity.ports.step_trace import Part
 from tfparity.ports.tracing import Trace
 from tfparity.weights.layouts import Link
 
@@ -51,14 +53,8 @@ class PortRunner:
                 variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
                 self._loaded[link.index] = made_of
 
-    def forget(self, *, trained: bool) -> None:
-        """Note that the port ran, and may have changed its weights."""
+    def forget(self, *, trained: bool, part: Part | None = None) -> None:
+        """Note that the port ran, or that part of it, and may have changed its weights."""
         for index, weight in enumerate(self.weights):
-            if trained or not weight.trainable:
+            if part.ops.may_write(weight.value) if part else trained or not weight.trainable:
                 self._loaded.pop(index, None)
-
-
-def keep(undo: ExitStack, variables: Iterable[Any]) -> None:
-    """Put these variables back, at the end, as they are now."""
-    saved = [(variable, variable.read_value()) for variable in variables]
-    undo.callback(lambda: [variable.assign(value) for variable, value in saved])

@@ -22,6 +22,7 @@ from tfparity.graph.runner import GraphRunner, State
 from tfparity.graph.training import Training
 from tfparity.graph.weights import Weight
 from tfparity.ports.calling import Signature
+from tfparity.ports.step_trace import Part
 from tfparity.ports.tracing import Result, Trace
 from tfparity.weights.layouts import Link
 from tfparity.weights.pairing import Pairing
@@ -118,15 +119,17 @@ class Rig:
     def load(self, state: Mapping[str, Array]) -> None:
         self.port.load([*self.setup.links, *self.setup.spare], state)
 
-    def run_port(self, trace: Trace, batch: Batch, state: Mapping[str, Array]) -> Result:
+    def run_port(
+        self, trace: Trace, batch: Batch, state: Mapping[str, Array], part: Part | None = None
+    ) -> Result:
         self.load(state)
         trace.noise.seed = batch.seed
         trains = trace.loss is not None
         arrays = self.setup.signature.select(batch.inputs) + (batch.labels if trains else [])
         try:
-            return trace.run(arrays)
+            return (part or trace).run(arrays)
         finally:
-            self.port.forget(trained=trains)
+            self.port.forget(trained=trains, part=part)
 
     def feeds(self, batch: Batch, *, training: bool) -> dict[str, Array]:
         setup = self.setup

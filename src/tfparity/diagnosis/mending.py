@@ -28,7 +28,7 @@ def mends(evidence: Evidence, proposal: Proposal) -> bool:
     except InputError, TypeError, ValueError:  # Keras refuses some settings together
         return False
     finally:
-        evidence.stepper.restore(evidence.optimizers.fresh)
+        evidence.optimizers.fresh.restore()
 
 
 @contextmanager

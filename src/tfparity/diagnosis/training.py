@@ -86,7 +86,7 @@ def _explain_values(evidence: Evidence, step: Step) -> Finding:
     stage: Stage = "forward" if step.failing("forward") else "loss"
     stepper = evidence.stepper
     if stage == "forward" or (not stepper.outputs and not step.tf1.focus):
-        stepper.restore(evidence.optimizers.fresh)
+        evidence.optimizers.fresh.restore()
         divergence = Divergence(evidence.rig, stepper.trace, step.batch, step.state, training=True)
         if stage == "forward" or divergence.is_in_network:
             finding = as_finding(divergence, divergence.parting(by_loss=stage == "loss"))

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_
 from tfparity.graph.noise import Noise, share_noise
 from tfparity.graph.ordering import reads_before_writes
 from tfparity.graph.original import Original
+from tfparity.graph.storage import Storage
 from tfparity.graph.taps import Taps
 
 type State = dict[str, Array]
@@ -64,8 +65,6 @@ class GraphRunner:
             raise InputError(f"TensorFlow cannot import the TF1 graph: {error}") from None
         limits.require_modest_tensors(self.graph, model.values)
         self._seconds = limits.seconds_per_run(model.graph_def, model.values)
-        self._loaded: State = {}
-        self._access: dict[str, tuple[Any, Any, Any]] = {}
         self._plans: dict[tuple[Any, ...], tuple[list[str], set[str]]] = {}
         self._filled: set[str] = set()
 
@@ -155,7 +154,7 @@ class GraphRunner:
         return {name: values[tensor] for name, tensor in tensors.items()}
 
     @cached_property
-    def _session(self) -> Any:
+    def storage(self) -> Storage:
         config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=1000 * self._seconds)
         config.device_count["GPU"] = 0
         # One op at a time, so that draws come in one order; on a thread, so that it can time out.
@@ -163,24 +162,8 @@ class GraphRunner:
         # Each plan runs a few times only, and the graph should run as it was written.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-        with self.graph.as_default():
-            for node in self.flow.nodes.values():
-                if node.op in VARIABLES and not node.caller:
-                    self._access[node.name] = self._accessors(node)
-        return tf.compat.v1.Session(graph=self.graph, config=config)
-
-    def _accessors(self, node: Node) -> tuple[Any, Any, Any]:
-        """A placeholder for a new value, the op that assigns it, and a tensor that reads it."""
-        variable, dtype = self.graph.get_tensor_by_name(node.output), node.attr["dtype"].type
-        value = tf.compat.v1.placeholder(tf.as_dtype(dtype))
-        if node.op == "VarHandleOp":
-            assign = tf.raw_ops.AssignVariableOp(resource=variable, value=value)
-            return value, assign, tf.raw_ops.ReadVariableOp(resource=variable, dtype=dtype)
-        return (
-            value,
-            tf.raw_ops.Assign(ref=variable, value=value, validate_shape=False).op,
-            variable,
-        )
+        variables = (n for n in self.flow.nodes.values() if n.op in VARIABLES and not n.caller)
+        return Storage(self.graph, variables, config)
 
     def run(
         self,
@@ -188,25 +171,28 @@ class GraphRunner:
         feeds: Mapping[str, Any],
         state: Mapping[str, Array],
         targets: Sequence[str] = (),
+        leave: Collection[str] = (),
     ) -> dict[str, Array]:
-        """Values of `fetches` and, if there are `targets`, of the variables that changed."""
-        session = self._session
+        """Values of `fetches` and, if there are `targets`, of the variables that changed.
+
+        Those in `leave` stay in the Session, and are `Left` in the result.
+        """
+        storage = self.storage
         # A variable that is fed takes the value for this run.
-        given = {
-            node_name(t): np.asarray(v) for t, v in feeds.items() if node_name(t) in self._access
-        }
+        given = {node_name(t): np.asarray(v) for t, v in feeds.items() if node_name(t) in storage}
         feeds = {t: value for t, value in feeds.items() if node_name(t) not in given}
         state = {**state, **given} if given else state
         read, written = self._plan(fetches, feeds, targets)
         try:
-            self._load({name: state.get(name) for name in read if name in self._access})
+            storage.load({name: state.get(name) for name in read if name in storage})
             # The weights of a frozen graph are constants, which are fed.
-            constants = {f"{n}:0": state[n] for n in read if n in state and n not in self._access}
+            constants = {f"{n}:0": state[n] for n in read if n in state and n not in storage}
             self.noise.begin_run()
-            for name in written:
-                self._loaded.pop(name, None)
-            values, _ = session.run([list(fetches), list(targets)], {**constants, **feeds})
-            after = session.run({n: self._access[n][2] for n in written}) if targets else {}
+            storage.forget(written)
+            values, _ = storage.session.run([list(fetches), list(targets)], constants | feeds)
+            changed = sorted(written) if targets else []
+            after = storage.read(name for name in changed if name not in leave)
+            after |= storage.leave(name for name in changed if name in leave)
         except tf.errors.DeadlineExceededError:
             raise TooSlowError(
                 f"one run of the TF1 graph took over {self._seconds} s: it has a loop that does "
@@ -215,8 +201,7 @@ class GraphRunner:
         except (tf.errors.OpError, ValueError) as error:
             cause = re.sub(r"(?s)(Detected at node.*Node: |\n+Original stack.*)", "", str(error))
             raise InputError(f"the TF1 graph failed to run: {cause.strip()[:600]}") from None
-        found = dict(zip(fetches, map(np.asarray, values), strict=True))
-        return found | {name: np.array(after.pop(name)) for name in list(after)}
+        return dict(zip(fetches, map(np.asarray, values), strict=True)) | after
 
     def _plan(
         self, fetches: Sequence[str], feeds: Mapping[str, Any], targets: Sequence[str]
@@ -240,23 +225,10 @@ class GraphRunner:
             )
         if table.name not in self._filled:
             self._filled.add(table.name)
-            self._session.run(fillers[0])
-
-    def _load(self, wanted: Mapping[str, Array | None]) -> None:
-        changed = {}
-        for name, value in wanted.items():
-            if value is None:
-                raise InputError(
-                    f"the graph and the checkpoint are mismatched: there is no value for {name}"
-                )
-            if self._loaded.get(name) is not value:
-                changed[name] = value
-        if changed:
-            # One plan for any subset would need a new executor each time, so all are assigned.
-            feeds = {self._access[name][0]: value for name, value in wanted.items()}
-            self._session.run([self._access[name][1] for name in wanted], feeds)
-            self._loaded |= changed
+            self.storage.session.run(fillers[0])
 
     def close(self) -> None:
-        if "_session" in self.__dict__:
-            self._session.close()
+        """Free the Session's memory. Another run opens a new one."""
+        if storage := vars(self).pop("storage", None):
+            storage.session.close()
+            self._plans, self._filled = {}, set()

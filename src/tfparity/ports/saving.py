@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -131,7 +131,7 @@ def _own_objects(model: Any) -> dict[str, Any]:
 
 
 def _verify_weights(model: Any, path: Path) -> str:
-    saved = _values(model)
+    saved = list(_values(model))
     for variable in _variables(model):
         variable.assign(np.zeros(variable.shape, variable.dtype))
     with users_code("reading the file back"):
@@ -150,13 +150,17 @@ def _variables(model: Any) -> list[Any]:
     return [*model.weights, *(variable for each in built for variable in own_variables(each))]
 
 
-def _values(model: Any) -> list[Any]:
-    return [np.array(variable.numpy()) for variable in _variables(model)]
+def _values(model: Any) -> Iterator[Any]:
+    return (np.asarray(variable.numpy()) for variable in _variables(model))
 
 
-def _holds(model: Any, values: list[Any]) -> bool:
+def _holds(model: Any, values: Iterable[Any]) -> bool:
     pairs = zip(_variables(model), values, strict=True)
-    return all(np.array_equal(variable.numpy(), value, equal_nan=True) for variable, value in pairs)
+    return all(_is_same(variable.numpy(), value) for variable, value in pairs)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return np.array_equal(a, b) or np.array_equal(a, b, equal_nan=True)  # which is far slower
 
 
 def _require(same: bool) -> None:

@@ -14,7 +14,8 @@ from tfparity._internals.optimizers import on_each_apply
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array, Node
 from tfparity.ports.port import Port
-from tfparity.ports.tracing import Trace
+from tfparity.ports.pruning import Pruned
+from tfparity.ports.tracing import Result, Trace
 
 MOST_TAPES = 16
 WRITE = re.compile("^Assign|^Resource(Sparse)?Apply|^ResourceScatter|SliceAssign")
@@ -33,6 +34,13 @@ class Tape:
 
     loss: str
     weights: set[int] = field(default_factory=set)  # those that get a gradient, by index
+
+
+class Part(NamedTuple):
+    """Less than a whole run, which holds every activation and writes every weight."""
+
+    run: Callable[[list[Array]], Result]
+    ops: Pruned
 
 
 class StepTrace(Trace):
@@ -75,6 +83,28 @@ class StepTrace(Trace):
             yield
         finally:
             self._factors.assign(np.ones(self._factors.shape, np.float32))
+
+    def part(self, tensors: Collection[str], *, update: bool) -> Part:
+        """A run that gives the gradients and only these tensors, and may skip the update."""
+        watched, taped = self._function.structured_outputs
+        places = {id(tensor): place for place, tensor in enumerate(self._graph.outputs)}
+        wanted = {name: watched[name] for name in tensors}, taped
+        flat = tf.nest.flatten(wanted, expand_composites=True)
+        idle = [] if update else self._stepped()
+        pruned = Pruned(self._function, [places[id(t)] for t in flat if t is not None], idle)
+
+        def call(given: list[Any]) -> Any:
+            results = iter(pruned.call(given))
+            filled = [None if tensor is None else next(results) for tensor in flat]
+            return tf.nest.pack_sequence_as(wanted, filled, expand_composites=True)
+
+        return Part(lambda arrays: self._run(arrays, call), pruned)
+
+    def _stepped(self) -> list[Any]:
+        """The weights that get a gradient, and their slots. Not counters, which may seed noise."""
+        weights = [self.port.weights[index] for tape in self.tapes for index in tape.weights]
+        slots = [v for each in set(self.optimizers.values()) for v in each.variables if v.shape]
+        return [variable.value for variable in (*weights, *slots)]
 
     @property
     def sparse_gradients(self) -> list[int]:

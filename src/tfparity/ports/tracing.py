@@ -211,10 +211,12 @@ class Trace:
         return self._made.get(node.outermost.name, (None, None))[1]
 
     def run(self, arrays: list[Array]) -> Result:
+        return self._run(arrays, lambda tensors: self._function(tensors[:-1], tensors[-1]))
+
+    def _run(self, arrays: list[Array], call: Callable[[list[Any]], Any]) -> Result:
         self.noise.begin_run()
         with users_code(self._doing):
-            tensors = [tf.constant(array) for array in arrays]
-            return Result(*self._function(tensors, tf.zeros([])))
+            return Result(*call([*map(tf.constant, arrays), tf.zeros([])]))
 
 
 def _plain_graph(graph: Any) -> Any:

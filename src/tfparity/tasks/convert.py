@@ -81,6 +81,7 @@ def _convert_checked(
             return rig.setup.signature.call(keras_model, inputs, training=False)
 
         with export.staged(rig) if export else nullcontext() as report.exported:
+            rig.old.runner.close()  # reading the file back takes as much memory again
             report.loading = destination.write(rig.port.model, None if rig.trace.draws else predict)
         report.written = str(destination.path)
         return report

@@ -11,7 +11,6 @@ from typing import Any
 from tfparity._internals.optimizers import step_counter
 from tfparity.checking.ledger.variables import AVERAGE_NOT_TAKEN, NO_PLACE, REPLACED_BY_AVERAGE
 from tfparity.checking.options import Options
-from tfparity.checking.port_runner import keep
 from tfparity.checking.report import Finding, Report
 from tfparity.checking.setup.old import averaged
 from tfparity.checking.verdict import STAGES
@@ -23,6 +22,7 @@ from tfparity.graph.training import shadows, steps_taken
 from tfparity.graph.variables import SLOT, is_model_variable
 from tfparity.graph.weights import Weight
 from tfparity.ports.port import Port
+from tfparity.ports.snapshots import keep
 from tfparity.weights import optimizer_state
 from tfparity.weights.layouts import Link
 from tfparity.weights.optimizer_state import SlotRule

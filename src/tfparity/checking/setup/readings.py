@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tfparity.checking.port_runner import keep
 from tfparity.checking.rig import Rig
 from tfparity.checking.setup.beside import Beside, ways_beside
 from tfparity.checking.setup.train_ops import selections
@@ -26,6 +25,7 @@ from tfparity.checking.verdict import Verdict
 from tfparity.errors import InputError
 from tfparity.graph.training import Trained, Training
 from tfparity.ports.optimizers import optimizers_of
+from tfparity.ports.snapshots import keep
 from tfparity.ports.step_trace import StepTrace
 
 MOST_ORDERS = 4  # of objectives that train the same weights

@@ -1,10 +1,12 @@
 """Learn by their values which variables of the two optimizers stand for each other."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfparity.checking.stages.stepping import Steering, Stepper
 from tfparity.errors import InputError
@@ -50,7 +52,7 @@ def learn_counterparts(
     scalars = [v for v in stepper.variables if v.shape.rank == 0 and v.dtype.is_numeric]
     scalars = [v for v in scalars if id(v) not in metrics and id(v) not in slots]
     for variable in slots.values():
-        variable.assign(np.full(variable.shape, EMPTY, variable.dtype.as_numpy_dtype))
+        variable.assign(tf.fill(variable.shape, np.asarray(EMPTY, variable.dtype.as_numpy_dtype)))
     every = {slot: state[slot] for each in old_slots.values() for slot in each}
     state = state | {n: np.broadcast_to(v.dtype.type(EMPTY), v.shape) for n, v in every.items()}
 
@@ -67,10 +69,9 @@ def learn_counterparts(
         state = step.after | weights
         ours.append([float(state[name]) for name in numbers])
         theirs.append(list(map(float, scalars)))
-        for link in (link for link in rig.setup.links if link.index in candidates):
-            if old := optimizer_state.slot_values(link, old_slots, state):
-                port = [np.asarray(variable.read_value()) for variable, _ in candidates[link.index]]
-                samples[link.index].append((_sample(old), _sample(port)))
+        del step  # its arrays are several times the model
+        for index, pair in _samples(stepper, state, old_slots, candidates):
+            samples[index].append(pair)
 
     found = Counterparts(_match_slots(stepper, candidates, samples))
     histories = dict(zip(numbers, zip(*ours, strict=True), strict=True))
@@ -142,6 +143,20 @@ def _match_slots(
             ruled = zip(candidates[index], rules, strict=True)
             slots[index] = [Slot(*candidate, rule) for candidate, rule in ruled if rule]
     return slots
+
+
+def _samples(
+    stepper: Stepper,
+    state: State,
+    old_slots: dict[str, list[str]],
+    candidates: dict[int, list[tuple[Any, Any]]],
+) -> Iterator[tuple[int, tuple[Array, Array]]]:
+    """Of both sides' slots, for each weight."""
+    state = stepper.rig.old.runner.storage.filled_in(state)
+    for link in (link for link in stepper.rig.setup.links if link.index in candidates):
+        if old := optimizer_state.slot_values(link, old_slots, state):
+            port = [np.asarray(variable.read_value()) for variable, _ in candidates[link.index]]
+            yield link.index, (_sample(old), _sample(port))
 
 
 def _sample(slots: list[Array]) -> Array:

@@ -18,6 +18,7 @@ from tfparity.measure import (
     UNIT,
     Measure,
     compare,
+    distances,
     finite,
     gap,
     noise_floor,
@@ -33,23 +34,23 @@ def judged_step(
     stepper: Stepper, batch: Batch, state: State, steering: Steering, doubted: Collection[Stage]
 ) -> Step | None:
     """A step with its measures. A failure in a `doubted` stage must recur at states nearby."""
-    start = stepper.save()
+    start = stepper.save(update=False)
     step = measured_step(stepper, batch, state, steering)
     if step is None:
         return None
     step.drop_agreeing_arrays()
     if not any(map(step.failing, doubted)):
         return step
-    saved = stepper.save()
+    saved = stepper.save(update=False)
     for attempt in range(1, ATTEMPTS):
-        stepper.restore(start)
+        start.restore()
         nearby = jitter(state, stepper.rig.setup.links, NUDGE, attempt)
         if again := measured_step(stepper, batch, nearby, steering, update=False):
             _accept_agreeing(step, again, doubted)
         del again, nearby
         if not any(map(step.failing, doubted)):
             break
-    stepper.restore(saved)
+    saved.restore()
     return step
 
 
@@ -86,7 +87,7 @@ def _accept_agreeing(step: Step, again: Step, stages: Collection[Stage]) -> None
 def measured_step(
     stepper: Stepper, batch: Batch, state: State, steering: Steering, *, update: bool = True
 ) -> Step | None:
-    start = stepper.save()
+    start = stepper.save(update=False)
     step = stepper.step(batch, state, steering, update=update)
     if step is None:
         return None
@@ -99,11 +100,14 @@ def measured_step(
         _measure_weights(stepper, step)
     # Without a floor the limit is only stricter, so a large model that passes is spared the run.
     if not stepper.rig.old.large or any(map(step.failing, noisy_stages(stepper))):
-        saved = stepper.save()
-        stepper.restore(start)
+        if stepper.rig.old.large:  # so only what fails needs one
+            step.drop_agreeing_arrays()
+        saved = stepper.save(update=False)
+        start.restore()
         _measure_noise(stepper, step)
-        stepper.restore(saved)
+        saved.restore()
         _allow_for_sums(stepper, step)
+    step.seen = []
     tf1.focus = port.focus = next((number for number, _ in step.failing("loss")), 0)
     return step
 
@@ -131,9 +135,9 @@ def _measure_weights(stepper: Stepper, step: Step) -> None:
         alone = theirs if ours is None else ours
         if ours is not None and theirs is not None:
             # By the norm of the whole tensor, in which one ReLU that changes sides counts least.
-            difference = ours - theirs
+            error, largest = distances(ours, theirs)
             slack = SLACK["gradients"] * (sizes[index] + 0.01 * typical * math.sqrt(ours.size))
-            gradients[index] = Measure(norm(difference), sizes[index], slack, 0, peak(difference))
+            gradients[index] = Measure(error, sizes[index], slack, 0, largest)
         elif alone is None and link.parts[0] not in stepper.trained:
             states[index] = _measure_change(step, link, "state")
             continue
@@ -167,6 +171,7 @@ def _measure_noise(stepper: Stepper, step: Step) -> None:
     links, measures = stepper.rig.setup.pairing.links, step.measures
     moved = [jitter(state, links.values(), ROUNDING, step.batch.seed) for state in step.seen]
     tf1 = stepper.run_old(step.batch, moved)
+    tf1.gradients = {i: array for i, array in tf1.gradients.items() if i in step.tf1.gradients}
     port = stepper.run_port(step.batch, moved[0], step.steering)
     runs = step.tf1, tf1, step.port, port
     for i, measure in measures["forward"].items():
@@ -179,7 +184,7 @@ def _measure_noise(stepper: Stepper, step: Step) -> None:
             theirs = norm(port.gradients[i] - step.port.gradients[i])
             measure.floor = ours + min(theirs, 100 * ours + measure.slack)
     for i, measure in (measures.get("state", {}) | measures.get("update", {})).items():
-        if i in port.weights:
+        if i in port.weights and i in step.port.weights:
             change = step.port.weights[i] - links[i].value(step.state)
             measure.floor = gap(change, port.weights[i] - links[i].value(moved[0]))
 

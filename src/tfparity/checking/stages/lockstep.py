@@ -60,7 +60,7 @@ class Lockstep:
         optimizers, stepper = self.optimizers, self.optimizers.stepper
         state = optimizers.start_fresh(state, step or 0)
         taken = measured_step(stepper, batch, state, AS_IT_IS, update=False)
-        stepper.restore(optimizers.fresh)
+        optimizers.fresh.restore()
         if taken is None:
             return None
         taken.drop_agreeing_arrays()
@@ -73,11 +73,11 @@ class Lockstep:
 
     def run_port(self, batch: Batch, state: State) -> Values:
         stepper = self.optimizers.stepper
-        stepper.restore(self.optimizers.fresh)
+        self.optimizers.fresh.restore()
         try:
             return stepper.run_port(batch, state)
         finally:
-            stepper.restore(self.optimizers.fresh)
+            self.optimizers.fresh.restore()
 
     def resized(self, rig: Rig) -> Lockstep:
         """The same for a rig that was made from `self.rig`, and has batches of other sizes."""
@@ -93,7 +93,7 @@ class Lockstep:
 
 
 def _traced_again(optimizers: Optimizers, rig: Rig) -> Stepper:
-    optimizers.stepper.restore(optimizers.fresh)
+    optimizers.fresh.restore()
     reading = optimizers.stepper.reading
     trace = trace_step(rig, reading.packing)
     trace.noise.per_feature = reading.trace.noise.per_feature
@@ -184,7 +184,7 @@ def _best(candidates: Iterator[Reading]) -> _Attempt:
             raise
         except InputError as error:
             errors.append(error)
-        stepper.restore(start)
+        start.restore()
     if not failed:
         raise errors[0]
     attempt = _Attempt(max(failed, key=lambda each: each.progress).optimizers.stepper)
@@ -194,7 +194,7 @@ def _best(candidates: Iterator[Reading]) -> _Attempt:
 
 def _share_masks(stepper: Stepper) -> list[Finding]:
     rig = stepper.rig
-    batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save()
+    batch, state, saved = rig.batch(0), rig.revealing_state, stepper.save(update=False)
 
     def old_loss() -> Array:
         values = rig.run_old([stepper.loss], batch, state, training=True)
@@ -203,4 +203,4 @@ def _share_masks(stepper: Stepper) -> list[Finding]:
     def port_loss() -> Array:
         return stepper.run_port(batch, state).loss
 
-    return share_masks(rig, stepper.trace, old_loss, port_loss, lambda: stepper.restore(saved))
+    return share_masks(rig, stepper.trace, old_loss, port_loss, saved.restore)

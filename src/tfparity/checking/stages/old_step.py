@@ -7,6 +7,7 @@ into a full step. The update rule can only be judged on the same gradients.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from tfparity.checking.samples.batches import Batch
 from tfparity.checking.setup.readings import Reading
@@ -40,7 +41,19 @@ class OldStep:
             [*(training.targets if training else ()), *early, *later]
         )
         paired = {part for link in self.rig.setup.links for part in link.parts}
-        self.writes_late = bool((self.written & paired) - self.moving - trained)
+        writes_late = bool((self.written & paired) - self.moving - trained)
+        # Whether the rest of a step can be taken again without its update.
+        self.updates_apart = (
+            len(reading.phases) == 1 and reading.shares_gradients and not writes_late
+        )
+        self._left = self._read_by_update_alone([*early, *later]) if self.updates_apart else set()
+
+    def _read_by_update_alone(self, others: list[str]) -> set[str]:
+        """Slots that can stay in the Session from step to step. They are most of a large state."""
+        numbers = range(len(self.objectives))
+        slots = {slot for n in numbers for each in self._trained(n).values() for slot in each.slots}
+        fetches = [tensor for number in numbers for tensor in self.fetches(number)]
+        return slots - self.rig.old.runner.flow.needed([*others, *fetches, *self.rig.setup.outputs])
 
     def _trained(self, number: int) -> dict[str, Trained]:
         return self.objectives[number].variables if self.reading.shares_gradients else {}
@@ -135,8 +148,9 @@ class OldStep:
             state = self.inflated(number, factor, state)
             targets += self.objectives[number].targets
         targets += [] if self.reading.shares_gradients else self._loose
-        self.rig.old.runner.noise.seed = batch.seed
-        return state | self.rig.old.runner.run([], feeds, state, targets) if targets else state
+        runner = self.rig.old.runner
+        runner.noise.seed = batch.seed
+        return state | runner.run([], feeds, state, targets, self._left) if targets else state
 
     def statistics(self, phase: Sequence[int], batch: Batch, state: State) -> State:
         """Run apart: with its gradients fed, the train op no longer waits for the forward pass."""
@@ -185,9 +199,15 @@ class OldStep:
                 feeds[each.indices] = ids
             value = value.astype(state[name].dtype, copy=False)
             if scale != 1:
-                value = value * np.float32(scale) if scale else np.zeros_like(value)
+                value = _scaled(value, scale)
             feeds[each.gradient] = value
         return feeds
+
+
+def _scaled(gradient: Array, factor: float) -> Array:
+    """By TensorFlow, since a Session copies an array that is not aligned as its own are."""
+    scaled = tf.constant(gradient) * np.asarray(np.float32(factor), gradient.dtype)
+    return np.asarray(scaled if factor else tf.zeros_like(scaled))
 
 
 def _is_computed(flow: Flow, name: str) -> bool:

@@ -40,7 +40,7 @@ class Optimizers:
         if self.trainings:
             state = self.start_fresh(self.rig.revealing_state)
             self.pairs = learn_counterparts(stepper, state, self.old_slots, self.numbers)
-            stepper.restore(self.fresh)
+            self.fresh.restore()
 
     def with_stepper(self, stepper: Stepper) -> Optimizers:
         """For another trace of the same step. The port's optimizers must be fresh."""
@@ -81,7 +81,7 @@ class Optimizers:
 
     def start_fresh(self, state: State, step: int = 0) -> State:
         """Reset the port's optimizers, and give `state` with TF1's reset."""
-        self.stepper.restore(self.fresh)
+        self.fresh.restore()
         for variable, clock in self.pairs.port_clocks if step else ():
             variable.assign(np.asarray(clock.at(step), variable.dtype.as_numpy_dtype))
         averages = {shadow: state[name] for name, shadow in self.rig.old.shadows.items()}
@@ -97,6 +97,7 @@ class Optimizers:
         if not filled or not self.stepper.reading.shares_gradients:
             return state
         after = self.stepper.probe(self.rig.batch(0), state, Steering(0.0)).after
+        after = self.rig.old.runner.storage.filled_in(after)
         faded = {slot for slot in filled if (np.abs(after[slot]) < np.abs(state[slot])).any()}
         state = self.start_fresh(state) | {slot: np.zeros_like(state[slot]) for slot in faded}
         self._fill_slots(state, faded)
@@ -131,7 +132,7 @@ class Optimizers:
     def resume(self) -> State:
         """Give the port's optimizers the saved slots and step counts, and give that state."""
         state, trace = self.rig.old.state, self.stepper.trace
-        self.stepper.restore(self.fresh)
+        self.fresh.restore()
         counts: dict[int, int] = {}
         for objective in self.stepper.objectives:
             for training in objective.trainings:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from tfparity.graph.flow import Array
 from tfparity.graph.penalties import penalty_terms
 from tfparity.graph.runner import State
 from tfparity.measure import Measure, finite
-from tfparity.ports.step_trace import Factors
+from tfparity.ports.snapshots import Snapshot
+from tfparity.ports.step_trace import Factors, Part
 
 
 class Steering(NamedTuple):
@@ -85,7 +87,6 @@ class Step:
     def drop_agreeing_arrays(self) -> None:
         """Drop the arrays of the weights that agree. Together they are several times the model."""
         needed = {key for stage in ("gradients", "update", "state") for key in self.failing(stage)}
-        self.seen = []
         for side in (self.tf1, self.port):
             side.gradients = {i: array for i, array in side.gradients.items() if i in needed}
             side.weights = {i: array for i, array in side.weights.items() if i in needed}
@@ -140,13 +141,22 @@ class Stepper:
             return [], []
         return ours, theirs
 
-    def save(self) -> list[Any]:
-        """All that the port's step changes besides the paired weights."""
-        return [variable.read_value() for variable in self.variables]
+    def _part(self, *, update: bool) -> Part:
+        tensors = [*self.trace.losses, *(term for _, terms in self._penalties for term in terms)]
+        tensors += self.outputs.ported if self.outputs else []
+        return self.trace.part(tensors, update=update)
 
-    def restore(self, saved: list[Any]) -> None:
-        for variable, value in zip(self.variables, saved, strict=True):
-            variable.assign(value, read_value=False)
+    @cached_property
+    def _with_update(self) -> Part:
+        return self._part(update=True)
+
+    @cached_property
+    def _without_update(self) -> Part:
+        return self._part(update=False) if self.old.updates_apart else self._with_update
+
+    def save(self, *, update: bool = True) -> Snapshot:
+        """All that such a step of the port depends on or changes, besides the paired weights."""
+        return Snapshot(v for v in self.variables if update or self._without_update.ops.uses(v))
 
     def run_port(self, batch: Batch, state: State, steering: Steering = AS_IT_IS) -> Values:
         """The new values of the weights that got a gradient are left out."""
@@ -159,7 +169,8 @@ class Stepper:
         rig, trace = self.rig, self.trace
         owners = {tape: n for n, each in enumerate(self.objectives) for tape in each.tapes}
         with trace.steered({tape: steering.of(number) for tape, number in owners.items()}):
-            result = rig.run_port(trace, batch, state)
+            part = self._with_update if update else self._without_update
+            result = rig.run_port(trace, batch, state, part)
         values = Values(self.outputs.of_port(result) if self.outputs else [])
         parts: dict[int, dict[int, Array]] = defaultdict(dict)
         taped: Any = result.gradients if self.reading.shares_gradients else {}
@@ -208,7 +219,7 @@ class Stepper:
         """
         phases, tf1 = self.reading.phases, Values()
         steering = steering if self.reading.shares_gradients else AS_IT_IS
-        update |= len(phases) > 1 or self.old.writes_late or not self.reading.shares_gradients
+        update |= not self.old.updates_apart
         raw = self._evaluate(phases[0], batch, state, tf1)
         if not finite([*tf1.losses, *tf1.outputs, *tf1.gradients.values()]):
             return None

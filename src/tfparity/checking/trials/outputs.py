@@ -42,6 +42,7 @@ class Outputs:
                 self._tf1.append(ours)
                 self._port.append(theirs)
         self.fetches = [compared.tensor for compared in self._tf1]
+        self.ported = [compared.tensor for compared in self._port]
 
     def of_tf1(self, values: Mapping[str, Array]) -> list[Array]:
         return [compared.of(values) for compared in self._tf1]

@@ -59,7 +59,7 @@ def small_step(evidence: Evidence, gradients: float) -> Step | None:
     try:
         return judged_probe(evidence.stepper, rig.batch(0), state, Steering(gradients, SMALL))
     finally:
-        evidence.stepper.restore(optimizers.fresh)
+        optimizers.fresh.restore()
 
 
 @contextmanager

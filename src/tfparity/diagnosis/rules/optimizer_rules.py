@@ -42,7 +42,7 @@ def _rate_changes(evidence: Evidence) -> bool:
 
 def _slot_start(evidence: Evidence, name: str) -> Reason | None:
     optimizers, index = evidence.optimizers, evidence.group.indices[0]
-    optimizers.stepper.restore(optimizers.fresh)
+    optimizers.fresh.restore()
     names = optimizers.old_slots[evidence.rig.setup.pairing.links[index].parts[0]]
     for slot in optimizers.pairs.slots.get(index, []):
         if name == "RMSProp" and names[slot.rule.source] in optimizers.initial:

@@ -56,7 +56,9 @@ def _tensor(value: Value, known: dict[Value, Any], mode: Mode) -> Any:
         case Size(x, axis):
             return tf.shape(_known(x, known))[axis]
         case Stored() if value.arrays:
-            return tf.constant(value.value, value.dtype)
+            with tf.init_scope():  # inside the graph, it would be copied again and again
+                weight = tf.constant(value.value, value.dtype)
+            return tf.convert_to_tensor(weight)
         case Stored():
             raise InputError(f"there is no value for {value.name}")
         case Op("ByMode", both):

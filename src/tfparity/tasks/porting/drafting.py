@@ -41,6 +41,7 @@ from tfparity.model.lifting import lift
 from tfparity.model.opening import simplify
 from tfparity.model.training.lifting import lift_training
 from tfparity.model.training.shortening import shorten_losses
+from tfparity.ports.tracing import as_written
 from tfparity.tasks.porting import plans
 from tfparity.tasks.porting.plans import Plan
 from tfparity.tasks.porting.statistics import with_usable_statistics
@@ -91,7 +92,8 @@ class Drafter:
             lambda: self.progress("proving blocks", next(done), count),
             barred,
         )
-        source = emitter.emit(network, compilation)
+        with as_written():
+            source = emitter.emit(network, compilation)
         options = self._options(plan, compilation, settings)
         return Draft(source, options, settings.arguments, _rivals(network))
 
