@@ -24,7 +24,8 @@ class PortRunner:
         self._owners = code.owners()
         self._loaded: dict[int, list[Any]] = {}
         self._traces: dict[tuple[Any, ...], Trace] = {}
-        keep(undo, [variable.value for variable in (*self.model.variables, *self.weights)])
+        if not code.is_disposable:
+            keep(undo, [variable.value for variable in (*self.model.variables, *self.weights)])
 
     def layer_of(self, index: int) -> Any:
         return self._owners.get(id(self.weights[index]))

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -68,6 +69,16 @@ def users_code(doing: str) -> Iterator[None]:
         raise PortError(f"{doing} raised {type(error).__name__}{where}: {text}") from error
 
 
+@dataclass(frozen=True)
+class Disposable:
+    """A builder whose models nobody else holds, so that they need not be left as they were."""
+
+    build: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        return self.build()
+
+
 def find_builder(port: Any) -> Callable[[], Any]:
     if isinstance(port, keras.Model):
         return lambda: port
@@ -82,7 +93,8 @@ def find_builder(port: Any) -> Callable[[], Any]:
         module = _import(place)
     if not callable(getattr(module, name, None)):
         raise InputError(f"{place} has no function named {name}")
-    return find_builder(getattr(module, name))
+    builder = find_builder(getattr(module, name))
+    return Disposable(builder) if place.endswith(".py") else builder  # a file is run anew
 
 
 def _import(place: str) -> Any:
@@ -115,6 +127,7 @@ def is_library_object(thing: Any) -> bool:
 class Port:
     def __init__(self, builder: Callable[[], Any]) -> None:
         self._lines: dict[int, str | None] = {}
+        self.is_disposable = isinstance(builder, Disposable)
         with users_code("building the port"), self.noting_lines():
             self.model = builder()
         if not isinstance(self.model, keras.Model):

@@ -21,7 +21,9 @@ class Tally:
             return
         verdict = self.verdict
         number = 1 + sum(step.stage == stage for step in verdict.steps)
-        worst = max(measures.values(), key=lambda measure: measure.excess)
+        # A tensor that is all rounding would show as an error of 100% that agrees.
+        telling = [each for each in measures.values() if not each.passes or each.limit < each.size]
+        worst = max(telling or measures.values(), key=lambda measure: measure.excess)
         amounts = map(worst.relative, (worst.error, worst.floor, worst.limit))
         verdict.steps.append(StepResult(stage, number, *amounts))
         if not scaled:

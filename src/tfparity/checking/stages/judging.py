@@ -7,7 +7,7 @@ from tfparity.checking.samples.batches import Batch
 from tfparity.checking.samples.states import jitter
 from tfparity.checking.stages.cancellation import summation_floors
 from tfparity.checking.stages.changes import compare_changes, compare_inflated
-from tfparity.checking.stages.stepping import AS_IT_IS, Steering, Step, Stepper
+from tfparity.checking.stages.stepping import AS_IT_IS, Steering, Step, Stepper, Values
 from tfparity.checking.verdict import Stage
 from tfparity.graph.runner import State
 from tfparity.measure import (
@@ -98,10 +98,9 @@ def measured_step(
     _measure_losses(step)
     if stepper.rig.old.training:
         _measure_weights(stepper, step)
-    # Without a floor the limit is only stricter, so a large model that passes is spared the run.
-    if not stepper.rig.old.large or any(map(step.failing, noisy_stages(stepper))):
-        if stepper.rig.old.large:  # so only what fails needs one
-            step.drop_agreeing_arrays()
+    if stepper.rig.old.large:
+        step.drop_agreeing_arrays()
+    if _wants_floors(stepper, step):
         saved = stepper.save(update=False)
         start.restore()
         _measure_noise(stepper, step)
@@ -110,6 +109,11 @@ def measured_step(
     step.seen = []
     tf1.focus = port.focus = next((number for number, _ in step.failing("loss")), 0)
     return step
+
+
+def _wants_floors(stepper: Stepper, step: Step) -> bool:
+    """Without a floor a limit is only stricter, so a large model that passes is spared the runs."""
+    return not stepper.rig.old.large or any(map(step.failing, noisy_stages(stepper)))
 
 
 def _measure_losses(step: Step) -> None:
@@ -172,8 +176,19 @@ def _measure_noise(stepper: Stepper, step: Step) -> None:
     moved = [jitter(state, links.values(), ROUNDING, step.batch.seed) for state in step.seen]
     tf1 = stepper.run_old(step.batch, moved)
     tf1.gradients = {i: array for i, array in tf1.gradients.items() if i in step.tf1.gradients}
+    _set_floors(step, tf1, step.port)  # TF1's share alone
+    if not _wants_floors(stepper, step):
+        return
     port = stepper.run_port(step.batch, moved[0], step.steering)
-    runs = step.tf1, tf1, step.port, port
+    _set_floors(step, tf1, port)
+    for i, measure in (measures.get("state", {}) | measures.get("update", {})).items():
+        if i in port.weights and i in step.port.weights:
+            change = step.port.weights[i] - links[i].value(step.state)
+            measure.floor = gap(change, port.weights[i] - links[i].value(moved[0]))
+
+
+def _set_floors(step: Step, tf1: Values, port: Values) -> None:
+    measures, runs = step.measures, (step.tf1, tf1, step.port, port)
     for i, measure in measures["forward"].items():
         measure.floor = noise_floor(*(run.outputs[i] for run in runs))
     for number in range(len(tf1.losses)):
@@ -183,10 +198,6 @@ def _measure_noise(stepper: Stepper, step: Step) -> None:
             ours = norm(tf1.gradients[i] - step.tf1.gradients[i])
             theirs = norm(port.gradients[i] - step.port.gradients[i])
             measure.floor = ours + min(theirs, 100 * ours + measure.slack)
-    for i, measure in (measures.get("state", {}) | measures.get("update", {})).items():
-        if i in port.weights and i in step.port.weights:
-            change = step.port.weights[i] - links[i].value(step.state)
-            measure.floor = gap(change, port.weights[i] - links[i].value(moved[0]))
 
 
 def _allow_for_sums(stepper: Stepper, step: Step) -> None:

@@ -109,6 +109,25 @@ class OldStep:
         tensors = [tensor for each in own for tensor in (each.gradient, each.indices) if tensor]
         return list(dict.fromkeys([*tensors, *self._handed_on[number]]))
 
+    def sparse_from_port(
+        self, ported: Mapping[int, tuple[Array, Array]], batch: Batch, state: State
+    ) -> dict[str, Array]:
+        """TF1's sparse gradients where the port has the same ids, without running the network."""
+        links, trained = self.rig.setup.pairing.links, self._trained(0)
+        alike = {
+            index: each
+            for index in (ported if len(self.objectives) == 1 and self.updates_apart else ())
+            if index in links and len(links[index].parts) == 1
+            if (each := trained.get(links[index].parts[0])) and each.indices
+            if state[links[index].parts[0]].shape == tuple(self.rig.port.weights[index].shape)
+        }
+        fetches = [str(each.indices) for each in alike.values()]
+        raw = self.rig.run_old(fetches, batch, state, training=True) if fetches else {}
+        for index, each in alike.items():
+            if np.array_equal(raw[str(each.indices)], ported[index][0]):
+                raw[each.gradient] = ported[index][1]
+        return raw
+
     def rows(self, phase: Sequence[int], raw: Mapping[str, Array]) -> dict[str, Array]:
         trained = {name: each for n in phase for name, each in self._trained(n).items()}
         return {name: raw[each.indices] for name, each in trained.items() if each.indices}

@@ -45,6 +45,7 @@ class Values:
     penalties: list[float] = field(default_factory=list)  # the part of each that reads no data
     gradients: dict[int, Array] = field(default_factory=dict)  # summed over the objectives
     weights: dict[int, Array] = field(default_factory=dict)  # after the step
+    sparse: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # ids, and their rows
     focus: int = 0  # the objective that `loss` and `penalty` are of
 
     @property
@@ -176,6 +177,8 @@ class Stepper:
         taped: Any = result.gradients if self.reading.shares_gradients else {}
         for (tape, index), gradient in taped.items():
             parts[owners[tape]][index] = np.asarray(tf.convert_to_tensor(gradient))
+            if isinstance(gradient, tf.IndexedSlices):
+                values.sparse[index] = np.asarray(gradient.indices), np.asarray(gradient.values)
         for number, objective in enumerate(self.objectives):
             values.add(parts[number])
             if objective.losses and objective.tapes:
@@ -244,7 +247,9 @@ class Stepper:
             step = Step(batch, state, steering, Values(), port, after=dict(state))
             for phase in self.reading.phases:
                 fetches = [t for n in phase for t in self.old.own_part(n, gradients[n])]
-                raw = self.rig.run_old(fetches, batch, state, training=True) if fetches else {}
+                raw = self.old.sparse_from_port(port.sparse, batch, state)
+                if fetches := [tensor for tensor in fetches if tensor not in raw]:
+                    raw |= self.rig.run_old(fetches, batch, state, training=True)
                 step.rows |= self.old.rows(phase, raw)
                 factors = {number: steering.of(number) for number in phase}
                 step.after |= self.old.update(factors, batch, step.after, raw, gradients)

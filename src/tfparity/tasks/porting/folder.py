@@ -17,6 +17,7 @@ from tfparity.emitting.proving import own_registry, weight_at
 from tfparity.emitting.surroundings import CONSTANTS_FILE
 from tfparity.errors import InputError
 from tfparity.graph.simplify.stored import Part, Reshaped, Stored, Transposed
+from tfparity.ports.port import Disposable
 
 SOURCE_FILE, MODEL_FILE, MAP_FILE = "model.py", "model.keras", "map.json"
 
@@ -47,7 +48,7 @@ class Folder:
             file = str(draft / SOURCE_FILE)
             module: dict[str, Any] = {"__name__": Path(file).stem, "__file__": file}
             exec(compile(source.text, file, "exec"), module)
-            yield draft, module["build"]
+            yield draft, Disposable(module["build"])
 
     def take(self, draft: Path) -> None:
         """Files of other names that the folder holds are left alone."""
