@@ -27,7 +27,7 @@ from tfparity.ports.tracing import Result, Trace
 from tfparity.weights.layouts import Link
 from tfparity.weights.pairing import Pairing
 
-LARGE = 5_000_000  # numbers in the weights, above which batches are fewer and smaller
+LARGE = 5_000_000  # numbers in the weights or in one row, above which batches are fewer and smaller
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Old:
 
     @cached_property
     def large(self) -> bool:
-        return sum(math.prod(weight.shape) for weight in self.weights) > LARGE
+        rows = [(self.runner.shape(tensor) or [])[1:] for tensor in self.ends.inputs]
+        shapes = [weight.shape for weight in self.weights], [[n or 1 for n in row] for row in rows]
+        return any(sum(map(math.prod, each)) > LARGE for each in shapes)
 
     def revealing_state(self, pairing: Pairing) -> State:
         """The saved state, with weights that make every paired layer matter."""

@@ -2,6 +2,8 @@
 
 import re
 from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,25 +25,29 @@ class Average:
     writes: frozenset[str]  # raw nodes
 
 
-def find_averages(graph: Simplified) -> dict[Value, Average]:
-    """By the value that is followed, before any reshape of it or correction by a count."""
-    found: dict[Value, Average] = {}
+def forward_writes(graph: Simplified) -> dict[str, Op]:
+    """The writes that no optimizer makes, by their raw names."""
+    found = {}
     for node in graph.nodes.of_kind(*WRITERS):
-        if not _may_average(graph.nodes, node):
-            continue
-        try:
-            write = graph.value(node.name)
-        except InputError:  # it is inside a loop
-            continue
-        if isinstance(write, Op) and (step := _step(write)):
-            variable, followed = write.inputs[0], _uncorrected(step[0])
-            if isinstance(variable, Stored):
-                earlier = found[followed].writes if followed in found else frozenset()
-                found[followed] = Average(variable, round(step[1], 7), earlier | {node.name})
+        with suppress(InputError):  # it is inside a loop
+            if _is_forward(graph.nodes, node) and isinstance(write := graph.value(node.name), Op):
+                found[node.name] = write
     return found
 
 
-def _may_average(nodes: Nodes, write: Any) -> bool:
+def find_averages(writes: Mapping[str, Op]) -> dict[Value, Average]:
+    """By the value that is followed, before any reshape of it or correction by a count."""
+    found: dict[Value, Average] = {}
+    for name, write in writes.items():
+        if step := _step(write):
+            variable, followed = write.inputs[0], _uncorrected(step[0])
+            if isinstance(variable, Stored):
+                earlier = found[followed].writes if followed in found else frozenset()
+                found[followed] = Average(variable, round(step[1], 7), earlier | {name})
+    return found
+
+
+def _is_forward(nodes: Nodes, write: Any) -> bool:
     """Reading an optimizer's writes would take in the whole backward pass."""
     queue, seen = deque([write]), {write.name}
     while queue and len(seen) < 64:

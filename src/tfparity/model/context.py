@@ -17,7 +17,7 @@ from tfparity.graph.simplify.values import (
     stored_in,
     with_bodies,
 )
-from tfparity.model.averages import Average, find_averages
+from tfparity.model.averages import Average, find_averages, forward_writes
 
 
 class Context:
@@ -94,8 +94,12 @@ class Context:
         return [op for op in self.ops if op.type in NOISE]
 
     @cached_property
+    def writes(self) -> dict[str, Op]:
+        return forward_writes(self.graph)
+
+    @cached_property
     def averages(self) -> dict[Value, Average]:
-        return find_averages(self.graph)
+        return find_averages(self.writes)
 
 
 def is_costly(op: Op) -> bool:

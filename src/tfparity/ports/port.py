@@ -139,8 +139,7 @@ class Port:
     @property
     def weights(self) -> list[Any]:
         """The model's, then the states of its stateful RNNs, which Keras does not list."""
-        layers = sublayers(self.model, recursive=True)
-        return [*self.model.weights, *(state for layer in layers for state in _states(layer))]
+        return [*self.model.weights, *rnn_states(self.model)]
 
     @property
     def compiled(self) -> bool:
@@ -177,6 +176,10 @@ class Port:
             for part in [layer, *sublayers(layer, recursive=True)]
             for weight in [*part.weights, *_states(part)]
         }
+
+
+def rnn_states(model: Any) -> list[Any]:
+    return [state for layer in sublayers(model, recursive=True) for state in _states(layer)]
 
 
 def _states(layer: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from tfparity._internals.optimizers import own_variables
 from tfparity.errors import InputError
 from tfparity.measure import compare
 from tfparity.ports.optimizers import optimizers_of
-from tfparity.ports.port import users_code
+from tfparity.ports.port import rnn_states, users_code
 
 type Predict = Callable[[Any], Any]
 
@@ -79,6 +79,8 @@ def _verify_whole(model: Any, path: Path, predict: Predict | None) -> str | None
             continue
         if len(_variables(loaded)) != len(_variables(model)):
             continue
+        for state in rnn_states(model):  # which Keras does not save
+            state.assign(np.zeros(state.shape, state.dtype))
         expected = keras.tree.flatten(predict(model)) if predict else []
         _require(
             _holds(loaded, _values(model))

@@ -5,7 +5,6 @@ from tfparity.checking.report import Finding
 from tfparity.checking.rig import Rig
 from tfparity.graph.endpoints import placeholders
 from tfparity.graph.flow import Array
-from tfparity.graph.runner import State
 from tfparity.measure import compare
 
 
@@ -22,18 +21,16 @@ def writes_in_inference(rig: Rig) -> list[Finding]:
     batch, state, runner = rig.batch(0), rig.revealing_state, rig.old.runner
     feeds = rig.feeds(batch, training=False)
     rig.run_port(rig.trace, batch, state)
-    # Keras 2 runs the writes of a stateful RNN beside the outputs, which do not wait for them.
-    held = {part for link in links for w in link.originals if w.role == "state" for part in w.parts}
     targets = [runner.flow[tensor].name for tensor in rig.setup.outputs]
-    targets += _writes_of_data(rig, held, feeds)
-    written = runner.written_when(targets)
-    after: State = dict(state)
-    if (
-        written.intersection(part for link in links for part in link.parts)
-        and not rig.old.inference
-    ):
-        runner.noise.seed = batch.seed
+    written = runner.written_when(targets).intersection(p for link in links for p in link.parts)
+    held = {part for link in links for w in link.originals if w.role == "state" for part in w.parts}
+    kept, after = _kept_values(rig, held - written, feeds), dict(state)
+    runner.noise.seed = batch.seed
+    if written and not rig.old.inference:
         after |= runner.run([], feeds, state, targets)
+    if kept and not rig.old.inference:
+        values = runner.run(list(kept.values()), feeds, state)
+        after |= {name: values[tensor] for name, tensor in kept.items()}
     for link in links:
         before, old = link.value(state), link.value(after)
         port = rig.port.weights[link.index].value.numpy()
@@ -47,13 +44,18 @@ def writes_in_inference(rig: Rig) -> list[Finding]:
     return []
 
 
-def _writes_of_data(rig: Rig, variables: set[str], feeds: dict[str, Array]) -> list[str]:
-    runner = rig.old.runner
-    of_inputs = runner.flow.downstream(rig.old.ends.inputs) if variables else set()
-    return [
-        node.name
-        for node in runner.flow.in_order(of_inputs)
-        if variables.intersection(runner.written_by(node))
-        and runner.flow.fetchable(node)
-        and feeds.keys() >= set(placeholders(runner, [node.name])[0])
-    ]
+def _kept_values(rig: Rig, variables: set[str], feeds: dict[str, Array]) -> dict[str, str]:
+    """The tensor that each variable keeps for the next batch.
+
+    Keras 2 writes a stateful RNN's states beside the outputs. A graph that has only trained has
+    just the writes of its training function, which wait for a loss that inference cannot give.
+    """
+    runner, flow = rig.old.runner, rig.old.runner.flow
+    of_inputs = flow.downstream(rig.old.ends.inputs) if variables else set()
+    return {
+        name: node.inputs[1]
+        for node in flow.in_order(of_inputs)
+        if node.op in ("Assign", "AssignVariableOp") and flow.fetchable(node)
+        for name in variables.intersection(runner.written_by(node))
+        if feeds.keys() >= set(placeholders(runner, node.inputs[1:2])[0])
+    }

@@ -128,15 +128,12 @@ class Steering:
         for amount in ladder:
             seen = self._turn(duty, knob, amount)
             if seen is None:
-                if (
-                    last
-                    and knob.whole
-                    and (met := self._before_refusal(duty, knob, last[0], amount))
-                ):
+                failed = self._probes[duty.key.is_old, (knob.name, amount)] is None
+                overshot = last and failed and knob.whole
+                if last and overshot and (met := self._before_refusal(duty, knob, last[0], amount)):
                     return met
                 # That TF1 takes no other size says nothing about a test of values.
                 fits = knob.resizes == (duty.test.reading.movers == {"sizes"})
-                failed = self._probes[duty.key.is_old, (knob.name, amount)] is None
                 search.refused |= knob.whole and fits and failed
                 if last and failed:
                     break

@@ -1,8 +1,10 @@
 """A loop of one cell as an LSTM, a GRU or a SimpleRNN, and two of them as a Bidirectional."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from tfparity.graph.simplify.values import Input, Literal, Op, Value, stored_in
+from tfparity.graph.simplify.stored import Stored
+from tfparity.graph.simplify.values import Input, Literal, Op, Value, stored_in, walk
 from tfparity.model.blocks import Layer
 from tfparity.model.context import Context
 from tfparity.model.idioms.recurrent.cells import steps_to
@@ -39,7 +41,11 @@ def recurrent(op: Value, context: Context) -> Layer | None:
     if len(forwards) == 1 + len(masks) and len(calls) == 1:
         (x, *masks), settings["go_backwards"] = forwards, True
     arguments: dict[str, Any] = {"mask": masks[0]} if masks else {}
-    if any(number(each) != 0 for each in initial):
+    weights = dict(steps[0].weights)
+    if kept := _kept_states(initial, context):
+        settings["stateful"] = True
+        weights |= {f"states.{place}": state for place, state in enumerate(kept)}
+    elif any(number(each) != 0 for each in initial):
         if not all(isinstance(each, Op | Input) for each in initial):
             return None
         arguments["initial_state"] = initial
@@ -48,7 +54,15 @@ def recurrent(op: Value, context: Context) -> Layer | None:
         outputs = []
     else:
         settings["return_state"] = True
-    return Layer(steps[0].kind, settings, [x], steps[0].weights, arguments, outputs)
+    return Layer(steps[0].kind, settings, [x], weights, arguments, outputs)
+
+
+def _kept_states(initial: Sequence[Value], context: Context) -> list[Stored]:
+    """The variables that a loop starts from, if the graph carries each of them on."""
+    kept = [each for each in initial if isinstance(each, Stored)]
+    writes = [write for write in context.writes.values() if write.inputs[0] in kept] if kept else []
+    written = {write.inputs[0] for write in writes if write.inputs[0] in walk(write.inputs[1:])}
+    return kept if written.issuperset(initial) else []
 
 
 def bidirectional(op: Op, context: Context) -> Layer | None:
