@@ -29,3 +29,13 @@ def dtype(request):
     yield request.param
     keras.config.set_floatx(before[0])
     keras.config.set_dtype_policy(before[1])
+
+
+@pytest.fixture
+def tf1_branches():
+    """Loops and branches of Switch and Merge, as TensorFlow 1 wrote them."""
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_control_flow_v2()
+    yield
+    tf.enable_control_flow_v2()

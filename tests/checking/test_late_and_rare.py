@@ -129,13 +129,6 @@ def test_a_wrapper_that_acts_every_500th_step(period, status):
     assert report.status == status, str(report)
 
 
-@pytest.fixture
-def tf1_branches():
-    tf.disable_control_flow_v2()
-    yield
-    tf.enable_control_flow_v2()
-
-
 @pytest.mark.usefixtures("tf1_branches")
 @pytest.mark.parametrize(("steps", "status"), [(4, 0), (5, 1)])
 @pytest.mark.slow

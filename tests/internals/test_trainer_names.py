@@ -1,5 +1,7 @@
 """Each private name that the trainer uses still does what it is used for."""
 
+from copy import deepcopy
+
 import keras
 import numpy as np
 import pytest
@@ -23,6 +25,8 @@ def test_the_insides_of_a_traced_function():
     assert functions.variable_spec(traced.graph.inputs[1]) == tf.TensorSpec([2])
     [result] = functions.direct_call(traced)([functions.eager_tensor(np.ones(2), tf.float32)])
     assert result.numpy().tolist() == [4, 9]
+    twin = functions.edited_call(traced, deepcopy(traced.function_def))
+    assert twin([tf.ones([2])])[0].numpy().tolist() == [4, 9]
     with tf.Graph().as_default() as other:
         functions.share_functions(traced.graph, other)
         assert functions.constant_value(tf.math.invert_permutation([1, 2, 0])).tolist() == [2, 0, 1]

@@ -151,9 +151,7 @@ def test_the_graphs_of_the_faults_port_with_no_flags(shared, tmp_path):
         file.parent / each["model"] for file in cases for each in json.loads(file.read_text())
     }
     models = sorted(filter(has_graph, models))
-    refused = [x for i, x in enumerate(models) if not attempt(x, tmp_path / f"port_{i}")]
-    # Its graph keeps a state from call to call. Written without that, it would be wrong.
-    assert [model.parent.name for model in refused] == ["stateful_dropped"]
+    assert [x for i, x in enumerate(models) if not attempt(x, tmp_path / f"port_{i}")] == []
 
 
 @pytest.mark.slow

@@ -103,7 +103,7 @@ class StepTrace(Trace):
     def _stepped(self) -> list[Any]:
         """The weights that get a gradient, and their slots. Not counters, which may seed noise."""
         weights = [self.port.weights[index] for tape in self.tapes for index in tape.weights]
-        slots = [v for each in set(self.optimizers.values()) for v in each.variables if v.shape]
+        slots = [v for each in set(self.optimizers.values()) for v in each.variables if v.ndim]
         return [variable.value for variable in (*weights, *slots)]
 
     @property

@@ -188,10 +188,14 @@ class Ledger:
                     readings[node, part] += [reading] if reading.values.size else []
         found = {}
         for (node, part), runs in readings.items():
+            # Positions grow with the batch, so each longer trial would bring duties for the next.
+            is_known_ramp = (side.is_old, node.name, part) in self.marks and any(
+                run.chosen is not None and run.limits.size > 1 for run in runs
+            )
             for limit, seen in _summarize(runs):
                 key = Key(side.is_old, node.name, part, limit)
                 found[key] = seen
-                if key not in self.tests:
+                if key not in self.tests and not is_known_ramp:
                     self._enter(key, side, node, runs, seen)
         return found
 
