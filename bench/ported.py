@@ -23,7 +23,9 @@ class Ported:
         return load_port(self.job)
 
     def checksum(self):
-        return sum(np.square(w.numpy(), dtype=float).sum() for w in self.model.trainable_weights)
+        """With the slots, as for the Session: they move even where the rate has decayed to 0."""
+        arrays = (v for v in [*self.model.weights, *self.model.optimizer.variables] if v.ndim > 1)
+        return sum(np.square(each.numpy(), dtype=float).sum() for each in arrays)
 
     def loss(self, training):
         """The mean square of the outputs in inference."""

@@ -1,5 +1,7 @@
 """What spares a large model time and memory changes no verdict. Small models stand in for one."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -16,10 +18,11 @@ from tests.checking.graphs import (
     network,
 )
 from tests.checking.graphs import logits as dense_logits
-from tfparity import compat, measure
+from tfparity import compat, measure, memory
 from tfparity.checking import rig
 from tfparity.graph import storage
 from tfparity.ports import snapshots
+from tfparity.sources import checkpoints
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +102,14 @@ def test_noise_that_the_count_of_steps_seeds_is_seen_to_change():
 
     report = checked(graph, compiled(Counted([keras.Input([4]), *network().layers])))
     assert report.equivalent, report
+
+
+def test_a_paged_checkpoint_has_the_same_arrays(monkeypatch):
+    prefix = str(Path(__file__).parents[2] / "examples" / "checkpoint" / "pump.ckpt")
+    held = checkpoints.read_checkpoint(prefix)
+    monkeypatch.setattr(checkpoints, "MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(memory.mmap, "PAGESIZE", 64)
+    paged = checkpoints.read_checkpoint(prefix)
+    memory.page_out()
+    np.testing.assert_equal(paged, held)
+    assert any(not array.flags.writeable for array in paged.values()) == memory.HAS_GLIBC

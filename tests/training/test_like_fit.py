@@ -34,12 +34,18 @@ def in_turn(seed):
     return mock.patch.multiple(program, candidates=rotated, FEWEST_STEPS_WITHOUT_CLOCK=1)
 
 
+def diverges(history):
+    """Such a job magnifies the last bit of a weight, so that `fit` does not agree with itself."""
+    losses = np.array([history[name] for name in ("loss", "own") if name in history])
+    return not (losses[:, -1] <= 10 * losses[:, 0]).all()
+
+
 @pytest.mark.filterwarnings("ignore:Your input ran out of data")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_job(seed, record_property):
     theirs, ours = make_job(seed), make_job(seed)
     expected = theirs.model.fit(**theirs.arguments)
-    if not np.isfinite(expected.history["loss"]).all():
+    if diverges(expected.history):
         pytest.skip("the drawn job diverges under `fit` itself")
     trainer = Trainer(ours.model, repeatable=seed % 5 > 0)
     with in_turn(seed):

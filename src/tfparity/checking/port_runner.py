@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfparity.graph.flow import Array
+from tfparity.memory import page_out
 from tfparity.ports.calling import Signature
 from tfparity.ports.port import Port
 from tfparity.ports.snapshots import keep
@@ -53,6 +54,7 @@ class PortRunner:
                 variable = self.weights[link.index].value
                 variable.assign(tf.cast(link.value(state), variable.dtype), read_value=False)
                 self._loaded[link.index] = made_of
+        page_out()
 
     def forget(self, *, trained: bool, part: Part | None = None) -> None:
         """Note that the port ran, or that part of it, and may have changed its weights."""

@@ -58,7 +58,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Outcome:
     options = read_options(arguments)
-    startup.start_tensorflow()
+    startup.start_tensorflow(checks=True)
     from tfparity.tasks.check import check
 
     report = check(arguments.tf1_model, arguments.port, **options)

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     options = check.read_options(arguments)
     options |= {"overwrite": arguments.overwrite, "export": arguments.export}
-    startup.start_tensorflow()
+    startup.start_tensorflow(checks=True)
     from tfparity.tasks.convert import convert
 
     report = convert(arguments.tf1_model, arguments.port, arguments.out, **options)

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Outcome:
     options = check.read_options(arguments)
     options |= {"overwrite": arguments.overwrite, "export": arguments.export}
-    startup.start_tensorflow()
+    startup.start_tensorflow(checks=True)
     from tfparity.reports.port import port_view
     from tfparity.tasks.port import port
 

@@ -5,15 +5,21 @@ import os
 import sys
 
 
-def start_tensorflow() -> bool:
+def start_tensorflow(*, checks: bool = False) -> bool:
     """Import TensorFlow and find its devices. Call it before importing anything that uses it.
 
     Returns False if it was imported already, by a program whose settings are not ours to change.
+    A command that `checks` builds large graphs, and makes large arrays again and again.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if "tensorflow" in sys.modules:
         return False
+    if checks:
+        from tfparity.memory import share_one_heap
+
+        share_one_heap()
+        gc.set_threshold(50_000)
     # The import makes a million objects that live to the end. Searching them for garbage, again
     # and again, would take a second.
     gc.disable()

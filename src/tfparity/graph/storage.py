@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfparity.errors import InputError
 from tfparity.graph.flow import Array, Node
+from tfparity.memory import page_out
 
 # A Session copies all that it is fed before it assigns any of it, so a large model goes in parts.
 NUMBERS_IN_A_PART = 2**24
@@ -52,6 +53,7 @@ class Storage:
                 feeds = {self._access[name].value: value for name, value in part.items()}
                 self.session.run([self._access[name].assign for name in part], feeds)
                 self._loaded |= part
+                page_out()
 
     def forget(self, names: Iterable[str]) -> None:
         """Note that these are about to be written."""

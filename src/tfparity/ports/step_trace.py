@@ -84,11 +84,11 @@ class StepTrace(Trace):
         finally:
             self._factors.assign(np.ones(self._factors.shape, np.float32))
 
-    def part(self, tensors: Collection[str], *, update: bool) -> Part:
-        """A run that gives the gradients and only these tensors, and may skip the update."""
+    def part(self, tensors: Collection[str], *, gradients: bool = True, update: bool) -> Part:
+        """A run that gives only these tensors, and may skip the gradients and the update."""
         watched, taped = self._function.structured_outputs
         places = {id(tensor): place for place, tensor in enumerate(self._graph.outputs)}
-        wanted = {name: watched[name] for name in tensors}, taped
+        wanted = {name: watched[name] for name in tensors}, taped if gradients else {}
         flat = tf.nest.flatten(wanted, expand_composites=True)
         idle = [] if update else self._stepped()
         pruned = Pruned(self._function, [places[id(t)] for t in flat if t is not None], idle)

@@ -16,10 +16,12 @@ import tensorflow as tf
 from tfparity.errors import InputError
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node
 from tfparity.graph.variables import PART, part_number
+from tfparity.memory import paged
 from tfparity.sources.locate import V1_SHARD, require_content
 
 SAVES = ("SaveV2", "SaveSlices")  # their inputs: a file, the names, the slices, then the tensors
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"  # the key that marks a checkpoint of TF2
+MOST_HELD_BYTES = 2**29  # most of a larger checkpoint is slots, which a check seldom reads
 MISMATCHED = "the graph and the checkpoint are mismatched"
 
 
@@ -37,11 +39,12 @@ def read_checkpoint(prefix: str) -> dict[str, Array]:
             dtypes = reader.get_variable_to_dtype_map()
             if not files[0].name.endswith(".index"):
                 return _read_v1(readable, dtypes)
-            return {
-                name: np.asarray(reader.get_tensor(name), dtype.as_numpy_dtype)
+            arrays = (
+                (name, np.asarray(reader.get_tensor(name), dtype.as_numpy_dtype))
                 for name, dtype in sorted(dtypes.items())
                 if dtype.is_numpy_compatible  # not so a saved iterator
-            }
+            )
+            return paged(arrays) if stored > MOST_HELD_BYTES else dict(arrays)
     except (tf.errors.OpError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{prefix} is truncated, corrupt or not a checkpoint, or its index and data files "

@@ -12,6 +12,7 @@ from tfparity.checking.report import Report
 from tfparity.errors import InputError
 from tfparity.graph.original import Original
 from tfparity.graph.training import shadows
+from tfparity.memory import return_free_heap
 from tfparity.ports.port import Port, find_builder
 from tfparity.ports.saving import Destination
 from tfparity.serving.export import Export
@@ -82,6 +83,7 @@ def _convert_checked(
 
         with export.staged(rig) if export else nullcontext() as report.exported:
             rig.old.runner.close()  # reading the file back takes as much memory again
+            return_free_heap()
             report.loading = destination.write(rig.port.model, None if rig.trace.draws else predict)
         report.written = str(destination.path)
         return report

@@ -39,7 +39,7 @@ class Link:
 
     def scatter(self, array: Array, into: dict[str, Array], state: Mapping[str, Array]) -> None:
         """The reverse of `gather`."""
-        if len(self.parts) == 1 and not self.transform:
+        if len(self.parts) == 1 and _is_reshaped(state[self.parts[0]], self.gather(state)):
             into[self.parts[0]] = array.reshape(state[self.parts[0]].shape)
             return
         numbers, start = {}, 1  # 0 marks an element that comes from no original
@@ -60,6 +60,11 @@ class Link:
         for i, piece in enumerate(pieces if self.interleaved else ()):
             joined[i :: len(pieces)] = piece
         return joined
+
+
+def _is_reshaped(array: Array, other: Array) -> bool:
+    in_order = array.flags.c_contiguous and other.flags.c_contiguous
+    return in_order and array.size == other.size and np.may_share_memory(array, other)
 
 
 def plain_links(flow: Flow, index: int, ported: Weight, original: Weight) -> list[Link]:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from copy import replace
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -200,7 +201,5 @@ def _share_masks(stepper: Stepper) -> list[Finding]:
         values = rig.run_old([stepper.loss], batch, state, training=True)
         return np.asarray(values[stepper.loss].sum())
 
-    def port_loss() -> Array:
-        return stepper.run_port(batch, state).loss
-
+    port_loss = partial(stepper.port_loss, batch, state)
     return share_masks(rig, stepper.trace, old_loss, port_loss, saved.restore)

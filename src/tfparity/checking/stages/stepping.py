@@ -155,9 +155,21 @@ class Stepper:
     def _without_update(self) -> Part:
         return self._part(update=False) if self.old.updates_apart else self._with_update
 
+    @cached_property
+    def _forward(self) -> Part:
+        if not (self.rig.old.large and self.old.updates_apart):  # it would not repay its making
+            return self._without_update
+        return self.trace.part(self.trace.losses, gradients=False, update=False)
+
     def save(self, *, update: bool = True) -> Snapshot:
         """All that such a step of the port depends on or changes, besides the paired weights."""
         return Snapshot(v for v in self.variables if update or self._without_update.ops.uses(v))
+
+    def port_loss(self, batch: Batch, state: State) -> Array:
+        """Of the first objective. It takes a third of the time of `run_port`."""
+        tapes = self.objectives[0].tapes if self.objectives[0].losses else []
+        result = self.rig.run_port(self.trace, batch, state, self._forward)
+        return result[self.trace.losses[tapes[0]]] if tapes else np.zeros(())
 
     def run_port(self, batch: Batch, state: State, steering: Steering = AS_IT_IS) -> Values:
         """The new values of the weights that got a gradient are left out."""
