@@ -1,4 +1,4 @@
-"""Keep the resident memory of a large check near what it is using. Each acts on Linux only."""
+"""Keep the resident memory of a process near what it is using. Each acts on Linux only."""
 
 import ctypes
 import mmap

@@ -2,18 +2,23 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python.xla import optimization_barrier as optimization_barrier
 from tensorflow.python.eager.context import context
+from tensorflow.python.eager.execute import quick_execute
 from tensorflow.python.framework.config import (
     is_op_determinism_enabled as is_op_determinism_enabled,
 )
-from tensorflow.python.framework.constant_op import convert_to_eager_tensor
+from tensorflow.python.framework.ops import EagerTensor
 from tensorflow.python.framework.tensor_util import try_evaluate_constant
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
+
+HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 def called_graph(op: tf.Operation, attribute: str) -> Any:
@@ -45,15 +50,23 @@ def variable_spec(handle: tf.Tensor) -> tf.TensorSpec | None:
     return None
 
 
-def direct_call(function: Any) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
-    """A concrete function on flat tensors, without the checks that cost more than a small model."""
-    name, count = function._inference_function.name, len(function.outputs)
+def direct_call(
+    function: Any, *, one_thread: bool = False
+) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
+    """A concrete function on flat tensors, without the checks that cost more than a small model.
+
+    With `one_thread`, its ops run in turn on the caller's thread. It may have no loop or branch.
+    """
+    name, count = function._inference_function.name.decode(), len(function.outputs)
     # Under a strategy, what a function captures may be looked up anew for each call.
     fixed = None if any(map(callable, function._captured_inputs)) else function.captured_inputs
+    options = context().function_call_options.as_attrs()
+    options |= {"executor_type": "SINGLE_THREADED_EXECUTOR"} if one_thread else {}
+    attributes = tuple(chain.from_iterable(options.items()))
 
     def call(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         captured = fixed or function.captured_inputs  # this also keeps the function registered
-        return context().call_function(name, [*tensors, *captured], count) or []
+        return quick_execute(name, count, [*tensors, *captured], attributes, context()) or []
 
     return call
 
@@ -73,8 +86,9 @@ def edited_call(function: Any, definition: Any) -> Callable[[Sequence[tf.Tensor]
 
 
 def eager_tensor(value: Any, dtype: tf.DType | None) -> tf.Tensor:
-    """`tf.constant`, several times as fast."""
-    return convert_to_eager_tensor(value, context(), dtype)
+    """`tf.constant`, many times as fast. Without a device, TensorFlow would run an op for it."""
+    value = value.copy() if isinstance(value, np.ndarray) else value  # or they may share memory
+    return EagerTensor(value, context().device_name or HOST, dtype and dtype.as_datatype_enum)
 
 
 def scoped_device_type() -> str | None:

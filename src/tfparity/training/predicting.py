@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import keras
@@ -12,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity._internals import fitting, functions
+from tfparity.training import process
 from tfparity.training.epochs import Epochs
 from tfparity.training.forms import Candidate, Form, candidates
 from tfparity.training.graphs import safe_ops
@@ -30,6 +32,7 @@ OVERHEAD_OF_PREDICT = 0.03  # seconds in each call
 FEWEST_CALLS_WITHOUT_CLOCK = 16
 RELUCTANCE = 8
 FEW_ROWS = 4
+CALLS_BETWEEN_LOOKS = 16  # asking whether a trial is due takes as long as a small model
 MOST_SHAPES_KEPT = 4096
 
 
@@ -37,14 +40,21 @@ class Route:
     """How batches of one shape are predicted on."""
 
     def __init__(self, step: Traced, plain: Call, race: Race[Call]) -> None:
-        results = step.graph.structured_outputs
         self.plain, self.race, self.calls = plain, race, 0
-        self.pack = _first if isinstance(results, tf.Tensor) else Layout.of(results).pack
+        self.pack = _packer(step.graph.structured_outputs)
+        self.has_arrays = all(
+            map(tf.is_symbolic_tensor, tf.nest.flatten(step.graph.structured_outputs))
+        )
         self.rank: int | None = None  # among the shapes that have had a trial
 
 
-def _first(columns: Columns) -> tf.Tensor:
-    return columns[0]
+def _packer(results: Any) -> Callable[[list[Any]], Any]:
+    """The usual nestings are spared `tf.nest`, which takes longer than a small model."""
+    if isinstance(results, tf.Tensor):
+        return itemgetter(0)
+    if type(results) in (list, tuple) and all(isinstance(each, tf.Tensor) for each in results):
+        return type(results)
+    return Layout.of(results).pack
 
 
 class Predictor:
@@ -57,29 +67,36 @@ class Predictor:
 
     def on_arrays(self, x: Any, batch_size: int) -> Any:
         """The results, or None unless `x` is of NumPy arrays that Keras takes as they are."""
-        nested = type(x) is not np.ndarray
-        arrays = tf.nest.flatten(x) if nested else [x]
+        nesting, arrays = _taken_apart(x)
         if not (arrays and all(map(_is_plain, arrays))):
             return None
-        rows, floatx = len(arrays[0]), keras.config.floatx()
-        if nested and any(len(array) != rows for array in arrays):
+        rows = len(arrays[0])
+        if nesting and any(len(array) != rows for array in arrays):
             return None
-        nesting = repr(tf.nest.pack_sequence_as(x, range(len(arrays)))) if nested else None
+        if rows <= batch_size:
+            route, columns = self._prepared(x, nesting, arrays)
+            results = self._call(route, columns, 0, alone=True)
+            if route.has_arrays:
+                return route.pack([result.numpy() for result in results])
+            return _as_results([route.pack(results)])
         outputs = []
         for start in range(0, rows, batch_size):
             parts = [array[start : start + batch_size] for array in arrays]
-            parts = [a.astype(floatx, copy=False) if a.dtype.kind == "f" else a for a in parts]
-            columns = [functions.eager_tensor(part, None) for part in parts]
-            key = nesting, *[(part.shape, part.dtype.char) for part in parts]
-            if (route := self.routes.get(key)) is None:
-                inputs = keras.tree.lists_to_tuples(tf.nest.pack_sequence_as(x, columns))
-                route = self._route(key, Layout.of(keras.utils.pack_x_y_sample_weight(inputs)))
-            outputs.append(
-                self._call(route, columns, (rows - start) // batch_size, rows <= batch_size)
-            )
-        if len(outputs) == 1 and isinstance(outputs[0], tf.Tensor):
-            return outputs[0].numpy()
-        return keras.tree.map_structure(fitting.as_result, _joined(outputs))
+            route, columns = self._prepared(x, nesting, parts)
+            to_come = (rows - start) // batch_size
+            outputs.append(route.pack(self._call(route, columns, to_come, alone=False)))
+        return _as_results(outputs)
+
+    def _prepared(self, x: Any, nesting: Any, arrays: list[Any]) -> tuple[Route, Columns]:
+        key, columns, floatx = [nesting], [], keras.config.floatx()
+        for array in arrays:
+            part = array.astype(floatx, copy=False) if array.dtype.kind == "f" else array
+            key += part.shape, part.dtype.char
+            columns.append(functions.eager_tensor(part, None))
+        if (route := self.routes.get(tuple(key))) is None:
+            inputs = keras.tree.lists_to_tuples(tf.nest.pack_sequence_as(x, columns))
+            route = self._route(tuple(key), Layout.of(keras.utils.pack_x_y_sample_weight(inputs)))
+        return route, columns
 
     def on_data(self, data: Epochs, callbacks: keras.callbacks.CallbackList) -> Any:
         model, outputs = self.steps.model, []
@@ -92,7 +109,7 @@ class Predictor:
             if model.stop_predicting:
                 break
         callbacks.on_predict_end()
-        return keras.tree.map_structure(fitting.as_result, _joined(outputs))
+        return _as_results(outputs)
 
     def _on_batch(self, data: Epochs, batch: Any) -> Any:
         if data.feed:
@@ -100,13 +117,14 @@ class Predictor:
         else:
             layout, columns = Layout.of(batch), columns_of(batch)
         route = self.routes.get(layout.key) or self._route(layout.key, layout)
-        return self._call(route, columns, 0, alone=False)
+        return route.pack(self._call(route, columns, 0, alone=False))
 
-    def _call(self, route: Route, columns: Columns, to_come: int, alone: bool) -> Any:
-        race = route.race
-        if race.is_over:
-            return route.pack(race.best(columns))
-        route.calls += 1
+    def _call(self, route: Route, columns: Columns, to_come: int, alone: bool) -> Columns:
+        race, route.calls = route.race, route.calls + 1
+        if race.is_over or (
+            route.calls > CALLS_BETWEEN_LOOKS and route.calls % CALLS_BETWEEN_LOOKS
+        ):
+            return race.best(columns)
         if self._lock.acquire(blocking=False):  # a server's other threads go on meanwhile
             try:
                 self._speed_up(route, columns, route.calls + to_come, alone)
@@ -115,7 +133,7 @@ class Predictor:
         started = time.perf_counter()
         results = race.best(columns)
         race.saw(time.perf_counter() - started)
-        return route.pack(results)
+        return results
 
     def _speed_up(self, route: Route, columns: Columns, calls: int, alone: bool) -> None:
         reluctance = RELUCTANCE ** min(self._tried if route.rank is None else route.rank, 16)
@@ -144,8 +162,14 @@ class Predictor:
             step = self.steps.trace(traced)
             self._traces[traced.key] = step, step.compiled(xla=self.steps.model.jit_compile)
         step, plain = self._traces[traced.key]
+        # Handing the ops of a few rows from thread to thread takes longer than running them.
+        is_small = _has_few_rows(layout) and process.has_few_cores() and not process.on_gpu()
+        is_small = is_small and _only_reads(step)
+        if is_small and not self.steps.model.jit_compile:
+            plain = step.compiled(xla=False, one_thread=True)
         entrants = partial(self._candidates, step, layout)
-        race = Race(step, plain, entrants, partial(as_call, plain), by_clock=self.steps.by_clock())
+        runner = partial(as_call, plain, one_thread=is_small)
+        race = Race(step, plain, entrants, runner, by_clock=self.steps.by_clock())
         self.routes[key] = route = Route(step, plain, race)
         return route
 
@@ -154,8 +178,21 @@ class Predictor:
         if model.jit_compile or not _only_reads(step):
             return []
         exact = step if step.specs == layout.columns else self.steps.trace(layout)
-        rows = math.prod(layout.columns[0].shape[:1])
-        return candidates(Form(exact, inlined(exact), []), model, few_rows=rows <= FEW_ROWS)
+        return candidates(Form(exact, inlined(exact), []), model, few_rows=_has_few_rows(layout))
+
+
+def _has_few_rows(layout: Layout) -> bool:
+    return math.prod(size or FEW_ROWS + 1 for size in layout.columns[0].shape[:1]) <= FEW_ROWS
+
+
+def _taken_apart(x: Any) -> tuple[Any, list[Any]]:
+    """A key for its nesting, and its leaves. The usual nestings are spared `tf.nest`."""
+    if type(x) is np.ndarray:
+        return None, [x]
+    if type(x) in (list, tuple) and all(type(leaf) is np.ndarray for leaf in x):
+        return tuple, list(x)
+    leaves = tf.nest.flatten(x)
+    return repr(tf.nest.pack_sequence_as(x, range(len(leaves)))), leaves
 
 
 def _is_plain(array: Any) -> bool:
@@ -170,22 +207,26 @@ def _only_reads(step: Traced) -> bool:
     return safe_ops.only_reads(op for op in [*step.ops, *step.inner_ops] if op.type not in wrappers)
 
 
-def as_call(plain: Call, form: Form) -> Call:
+def as_call(plain: Call, form: Form, *, one_thread: bool = False) -> Call:
     """Since the step changes nothing, its guards can run beside it, in the same call."""
     step, guards, encode = form.step, form.guards, form.encode
     if not guards:
-        unguarded = step.compiled(xla=form.xla_step)
+        unguarded = step.compiled(xla=form.xla_step, one_thread=one_thread)
         return unguarded if encode is list else lambda columns: unguarded(encode(columns))
     guarded = Traced(
         lambda columns: [all_hold(form.guarded, guards, columns), *step(columns)], step.specs
     )
-    compiled = guarded.compiled(xla=form.xla_step)
+    compiled = guarded.compiled(xla=form.xla_step, one_thread=one_thread)
 
     def call(columns: Columns) -> Columns:
         held, *results = compiled(encode(columns))
-        return results if held else plain(columns)
+        return results if held.numpy() else plain(columns)
 
     return call
+
+
+def _as_results(batches: list[Any]) -> Any:
+    return keras.tree.map_structure(fitting.as_result, _joined(batches))
 
 
 def _joined(batches: list[Any]) -> Any:

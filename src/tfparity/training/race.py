@@ -7,6 +7,7 @@ from functools import partial
 
 import tensorflow as tf
 
+from tfparity.memory import return_free_heap
 from tfparity.training import process, trial
 from tfparity.training.forms import GAIN_OF_COMPILING, Candidate, Form
 from tfparity.training.graphs.traced import Columns, Traced
@@ -95,6 +96,7 @@ class Race[Runner]:
         elif form:
             self._spent_later = 0.0
         self.is_over = not waiting
+        return_free_heap()  # or what each compiler has freed would add up
 
     def _candidates(self) -> list[Candidate]:
         if self._waiting is None:

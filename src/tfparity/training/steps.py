@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import is_not
 from typing import Any, Literal
 
 import keras
@@ -48,8 +49,7 @@ class Steps:
 
     def is_stale(self) -> bool:
         """Whether Keras would trace the step anew."""
-        pairs = zip(self._compilation, self._compilation_now(), strict=True)
-        return any(before is not now for before, now in pairs)
+        return any(map(is_not, self._compilation, self._compilation_now(), strict=True))
 
     def trains_the_same_parts(self) -> bool:
         """Freezing a layer changes what a step does, even without a new `compile`."""

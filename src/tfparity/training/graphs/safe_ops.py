@@ -57,6 +57,7 @@ XLA_DTYPES = {
     tf.uint64,
 }  # fmt: skip
 PHILOX = 1
+MOST_NUMBERS_OF_SMALL = 2**14
 
 
 def is_repeatable(step: Traced) -> bool:
@@ -69,7 +70,10 @@ def only_reads(ops: Iterable[tf.Operation]) -> bool:
 
 
 def is_slow_on_cpu(step: Traced) -> bool:
-    return any(op.type in SLOW_ON_CPU for op in [*step.ops, *step.inner_ops])
+    """On small tensors even those ops lose less under XLA than the rest of the step gains."""
+    slow = (op for op in [*step.ops, *step.inner_ops] if op.type in SLOW_ON_CPU)
+    sizes = (tensor.shape.num_elements() for op in slow for tensor in op.inputs)
+    return any(size is None or size > MOST_NUMBERS_OF_SMALL for size in sizes)
 
 
 def is_same_under_xla(op: tf.Operation) -> bool:

@@ -12,6 +12,7 @@ from tfparity._internals import functions
 type Columns = list[tf.Tensor]
 
 SHAPE_OPS = {"Shape", "ShapeN"}
+CONTROL_FLOW = {f"{prefix}{op}" for op in ("While", "If", "Case") for prefix in ("", "Stateless")}
 
 
 def concrete(function: Callable[..., Any], specs: Any, *, xla: bool = False) -> Any:
@@ -111,6 +112,12 @@ class Traced:
     def readers(self, tensor: tf.Tensor) -> set[tf.Operation]:
         return {op for op in tensor.consumers() if op in self.ops}
 
-    def compiled(self, *, xla: bool) -> Callable[[Sequence[tf.Tensor]], Columns]:
-        """For calls from Python."""
-        return functions.direct_call(concrete(self, self.specs, xla=True) if xla else self.function)
+    def compiled(
+        self, *, xla: bool, one_thread: bool = False
+    ) -> Callable[[Sequence[tf.Tensor]], Columns]:
+        """For calls from Python. A loop or a branch overrules `one_thread`."""
+        if xla:
+            return functions.direct_call(concrete(self, self.specs, xla=True))
+        ops = [*self.graph.get_operations(), *self.inner_ops] if one_thread else []
+        one_thread &= CONTROL_FLOW.isdisjoint(op.type for op in ops)
+        return functions.direct_call(self.function, one_thread=one_thread)
