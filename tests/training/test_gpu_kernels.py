@@ -17,6 +17,7 @@ from tfparity.pairs.keras_side import scale_bytes
 from tfparity.training import bundles
 from tfparity.training.epochs import feed_of
 from tfparity.training.forms import candidates, plain_form
+from tfparity.training.graphs import safe_ops
 from tfparity.training.loops import Loop
 from tfparity.training.steps import Steps
 
@@ -104,10 +105,12 @@ def test_packed_integers_come_back(dtype):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def test_what_is_slow_under_xla_on_a_cpu_is_compiled_first_on_a_gpu():
+def test_what_is_slow_under_xla_on_a_cpu_is_compiled_first_on_a_gpu(monkeypatch):
     model = stack(layers.Conv2D(2, 3), layers.MaxPooling2D())
     step = Steps(model, None, "train", True).trace(feed_of(images()).layout(ROWS))
     plain = plain_form(step, model)
+    assert candidates(plain, model)[0].name == "compiled"  # while its images count as small
+    monkeypatch.setattr(safe_ops, "MOST_NUMBERS_OF_SMALL", 0)
     assert candidates(plain, model)[0].name == "towers"
     with pretended_gpu():
         assert [each.name for each in candidates(plain, model)] == ["compiled", "fused"]
