@@ -32,15 +32,21 @@ ROUNDS, ROUND_SECONDS, STEPS_PER_CALL = 5, 0.05, 512
 DEFAULT_THREADS = 0, 0
 
 
-def contestants(name, rows):
-    """The job, the Keras model, and the Session's forms."""
+def job_and_model(name):
     if name in REAL_MODELS:
         job = real_job(name, ports_folder())
-        job, model = replace(job, batch_size=rows or job.batch_size), ported.load_port(job)
+        return job, ported.load_port(job)
+    job, _ = make_job(name, PAIRS[name].batch_size, "/CPU:0")
+    return job, keras_loops.Compiled(job, None).model
+
+
+def contestants(name, rows):
+    """The job, the Keras model, and the Session's forms."""
+    job, model = job_and_model(name)
+    if name in REAL_MODELS:
+        job = replace(job, batch_size=rows or job.batch_size)
         kinds = [old_graphs.Serving] if rows else [old_graphs.Fed, old_graphs.InGraph]
     else:
-        job, _ = make_job(name, PAIRS[name].batch_size, "/CPU:0")
-        model = keras_loops.Compiled(job, None).model
         kinds = [] if rows else [sessions.Fed, sessions.InGraph]
     return job, model, {f"Session, {kind.__name__}": kind(job, DEFAULT_THREADS) for kind in kinds}
 

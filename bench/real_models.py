@@ -65,6 +65,7 @@ REAL_MODELS = {
         RealModel("lstm_tagger", "LSTM with lengths", integers=(15, LENGTHS, 3), length=100),
         RealModel("thai-bigru-savedmodel", "GRU", "saved_model.pb", 32, (LENGTHS, 178, 2), 50),
         RealModel("transformer", "attention with layer norm", integers=(12, 2)),
+        RealModel("autoencoder", "autoencoder"),
         RealModel(
             "template-mlp-savedmodel",
             "dense",
@@ -81,7 +82,6 @@ REAL_MODELS = {
             shapes=((33, 33, 1), (21, 21, 1)),
             held_out=True,
         ),
-        RealModel("autoencoder", "autoencoder", held_out=True),
         RealModel("segmenter", "U-Net", integers=(3,), held_out=True),
         RealModel("gru_classifier", "GRU", integers=(LENGTHS, 3), length=6, held_out=True),
     ]

@@ -15,6 +15,7 @@ batchnorm_mlp-default-momentum queue_regressor-no-clipping siamese-towers-not-sh
 recommender-concat-order layers_cnn-flatten-order slim_resnet-no-skip mobilenet-softmax-twice
 gru_classifier-reset-after transformer-last-token
 """.split()  # noqa: SIM905
+LOOPED = "gru_classifier", "language_model", "lstm_tagger-"  # a loop takes long to trace
 
 
 def name(case):
@@ -27,7 +28,11 @@ def test_the_corpus_is_large_and_the_quick_set_is_part_of_it():
     assert set(QUICK) <= set(map(name, MISTAKES))
 
 
-@pytest.mark.parametrize("case", CORRECT, ids=name)
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, marks=[pytest.mark.slow] * c.name.startswith(LOOPED)) for c in CORRECT],
+    ids=name,
+)
 def test_a_correct_port_is_equivalent(case):
     report = check(case.model, case.build, **case.options)
     assert report.equivalent, report

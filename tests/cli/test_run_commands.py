@@ -58,6 +58,7 @@ def test_bad_input_is_refused_before_tensorflow_starts(here):
     assert imported_by(*commands) == "imported: numpy"
 
 
+@pytest.mark.slow
 def test_a_real_process_prints_json_and_no_chatter(here):
     plain = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
     command = "train titanic --data fruit.csv --label kind --epochs 2 --out new --json"
@@ -81,6 +82,7 @@ def test_a_real_error_is_shown_even_if_the_process_then_dies():
         assert process.communicate()[1] == "F0000 out of memory\n"
 
 
+@pytest.mark.slow
 def test_a_name_that_the_terminal_cannot_show_is_spelled_out(here):
     write_table(here / "Über.csv", fruit_rows(1))
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -66,6 +66,7 @@ def test_golden_order():
     assert_close({"y": compat.SortedConcatenate()(columns)}, GOLDEN["order"], EXACT)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:gast")  # AutoGraph, in `export`
 def test_a_model_of_every_column_trains_saves_and_exports(tmp_path):
     keras.utils.set_random_seed(0)

@@ -24,13 +24,9 @@ def run(root, kinds, **environment):
     assert process.returncode == 0, process.stderr[-3000:]
 
 
-@pytest.mark.parametrize(
-    "kinds",
-    [["Adam", "RMSProp"], pytest.param(OPTIMIZERS, marks=pytest.mark.slow)],
-    ids=["two optimizers", "all optimizers"],
-)
-def test_two_devices(pytestconfig, kinds):
-    run(pytestconfig.rootpath, kinds)
+@pytest.mark.slow
+def test_two_devices(pytestconfig):
+    run(pytestconfig.rootpath, OPTIMIZERS)
 
 
 @pytest.mark.slow

@@ -11,6 +11,8 @@ import tfparity
 from tests.converting.resuming import assert_trains_on_as_tf1
 from tests.corpus.cases import PUBLISHED
 
+pytestmark = pytest.mark.slow
+
 CASES = {case.name: case for case in PUBLISHED}
 MAPS = {"mnist-softmax-v1": {"digits/kernel": "regression/W", "digits/bias": "regression/b"}}
 

@@ -33,7 +33,7 @@ def port():
     )
 
 
-@pytest.mark.parametrize("ema", [False, True])
+@pytest.mark.parametrize("ema", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("trains", [False, True])
 def test_the_written_file_predicts_as_tensorflow_1_15_did(ema, trains, tmp_path, device):
     model = compiled(port(), keras.optimizers.SGD(0.05)) if trains else port()

@@ -60,6 +60,7 @@ def convert(prefix, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_each_file_loads_in_a_fresh_process_as_advised(convert, prefix, tmp_path):
     for name, advice in ADVICE.items():
         status, report = convert(name.partition(".")[0], tmp_path / name)

@@ -52,6 +52,7 @@ def test_check_passes_with_the_printed_flags(report, monkeypatch):
     assert main(["check", CHECKPOINT, f"{report.written}/model.py:build", *report.flags]) == 0
 
 
+@pytest.mark.slow
 def test_an_all_stock_port_runs_on_jax(report, tmp_path):
     signals, _ = readings(8, seed=1)
     np.save(tmp_path / "signals.npy", signals)

@@ -42,6 +42,7 @@ def noise(tmp_path_factory):
     return write_noise(tmp_path_factory.mktemp("data") / "noise.npz")
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(("api", "stop"), [("tf1", "SIGINT"), ("tf2", "SIGKILL")])
 def test_a_stopped_process(tmp_path, noise, api, stop):
@@ -63,6 +64,7 @@ def test_a_stopped_process(tmp_path, noise, api, stop):
     assert_same_run(tmp_path / "run", tmp_path / "whole")
 
 
+@pytest.mark.slow
 @posix
 def test_killed_inside_a_checkpoint_write(tmp_path, noise):
     words = ["--api", "tf1", "--epochs", 99, "--data", noise, "--out", tmp_path / "run"]
@@ -81,6 +83,7 @@ def test_killed_inside_a_checkpoint_write(tmp_path, noise):
     assert not list((tmp_path / "run").glob(".*.partial"))
 
 
+@pytest.mark.slow
 def test_stopped_before_each_write_in_turn(tmp_path, stripes, monkeypatch):
     """This reaches the gaps between files, and checkpoints in the middle of an epoch."""
     monkeypatch.setattr(epochs, "MOST_SLICE_STEPS", 2)

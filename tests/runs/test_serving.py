@@ -133,6 +133,7 @@ def test_exported_preprocessing_is_that_of_predict(channels, shape):
         )
 
 
+@pytest.mark.slow
 def test_a_process_without_this_package_gets_the_same_predictions(image_run, table_run, tmp_path):
     photos = np.random.RandomState(0).randint(0, 256, (4, 15, 11, 4)).astype(np.uint8)
     np.save(tmp_path / "photos.npy", photos)

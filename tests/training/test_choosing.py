@@ -9,9 +9,14 @@ import tensorflow as tf
 from tests.training.plain import assert_same_weights, first_program, images, seeded, stack
 from tfparity import Trainer
 from tfparity._internals import functions
-from tfparity.training import race
+from tfparity.data.examples import scaled
+from tfparity.data.loading import comparison_data
+from tfparity.pairs.catalogue import PAIRS
+from tfparity.training import forms, race
+from tfparity.training.epochs import feed_of
 from tfparity.training.forms import Candidate
 from tfparity.training.graphs.traced import Traced
+from tfparity.training.steps import Steps
 
 
 @pytest.fixture
@@ -77,3 +82,13 @@ def test_the_trials_of_a_real_race_leave_no_trace(monkeypatch):
     assert first_program(trainer).race.is_over
     assert int(raced.optimizer.iterations) == 16
     assert_same_weights(raced, plain)
+
+
+@pytest.mark.parametrize("name", ["mlp_dropout", "attention"])
+def test_a_pair_without_convolutions_is_compiled_first(name):
+    data = comparison_data(PAIRS[name])
+    model = PAIRS[name].tf2(**data.arguments)
+    layout = feed_of((scaled(data.train.inputs), data.train.labels)).layout(4)
+    plain = forms.plain_form(Steps(model, None, "train", True).trace(layout), model)
+    first = forms.candidates(plain, model)[0]
+    assert (first.name, first.make() is None) == ("compiled", False)

@@ -17,7 +17,6 @@ from tfparity.pairs.keras_side import scale_bytes
 from tfparity.training import bundles
 from tfparity.training.epochs import feed_of
 from tfparity.training.forms import candidates, plain_form
-from tfparity.training.graphs import safe_ops
 from tfparity.training.loops import Loop
 from tfparity.training.steps import Steps
 
@@ -109,8 +108,8 @@ def test_what_is_slow_under_xla_on_a_cpu_is_compiled_first_on_a_gpu(monkeypatch)
     model = stack(layers.Conv2D(2, 3), layers.MaxPooling2D())
     step = Steps(model, None, "train", True).trace(feed_of(images()).layout(ROWS))
     plain = plain_form(step, model)
-    assert candidates(plain, model)[0].name == "compiled"  # while its images count as small
-    monkeypatch.setattr(safe_ops, "MOST_NUMBERS_OF_SMALL", 0)
     assert candidates(plain, model)[0].name == "towers"
     with pretended_gpu():
         assert [each.name for each in candidates(plain, model)] == ["compiled", "fused"]
+    monkeypatch.undo()  # so that its images count as small
+    assert candidates(plain, model)[0].name == "compiled"

@@ -80,3 +80,14 @@ def test_a_stateful_layer_takes_one_step_for_each_call():
 
     plain, trainer, x = build(), Trainer(build(), repeatable=True), np.ones((20, 2, 1))
     assert_same(trainer.predict(x, batch_size=1), plain.predict(x, batch_size=1, verbose=0))
+
+
+@pytest.mark.parametrize("nest", [list, tuple])
+@pytest.mark.parametrize("rows", [1, 5, 40])
+def test_several_inputs_and_outputs_in_one_batch_or_more(nest, rows):
+    a, b = keras.Input((3,)), keras.Input((1,), dtype="int32")
+    model = keras.Model([a, b], nest([layers.Dense(2)(a), layers.Identity()(b)]))
+    x = nest([RANDOM.normal(size=(rows, 3)), RANDOM.integers(0, 9, (rows, 1), "int32")])
+    expected, found = model.predict(x, verbose=0), Trainer(model).predict(x)
+    x[1][:] = -1  # a server fills its arrays again
+    assert_same(found, expected)

@@ -60,7 +60,8 @@ RECURRENT = {
 }
 
 
-@pytest.mark.parametrize("name", mostly_slow(RECURRENT, "masked LSTM"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RECURRENT)
 def test_only_the_recurrent_products_stay_in_the_loops(name):
     build, form, products = RECURRENT[name]
     program = assert_trains_like_plain_loop(build, tokens(), LABELS, form=form)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import tensorflow as tf
 
 from tfparity._internals.functions import constant_value
@@ -36,11 +37,13 @@ CHEAP = ASSIGNMENTS | _names("""
     StridedSlice StridedSliceGrad Sub Sum Tanh TanhGrad Tile Transpose Unpack VariableShape Xlogy
     XlaOptimizationBarrier ZerosLike
 """)
+BITS = _names("BitwiseOr LeftShift")  # of which a seed becomes a key
+PRODUCTS = _names("BatchMatMulV2 BatchMatMulV3 Einsum MatMul")
 # These too, but in training they are many times slower under XLA on a CPU.
 SLOW_ON_CPU = _names("""
-    AvgPool AvgPoolGrad BatchMatMulV2 BatchMatMulV3 Conv2D Conv2DBackpropFilter Conv2DBackpropInput
-    DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput
-    Einsum FusedBatchNormV3 FusedBatchNormGradV3 MaxPool MaxPoolGrad
+    AvgPool AvgPoolGrad Conv2D Conv2DBackpropFilter Conv2DBackpropInput DepthwiseConv2dNative
+    DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput FusedBatchNormV3
+    FusedBatchNormGradV3 MaxPool MaxPoolGrad
 """)
 # These too, where a guard has found their ids in range or their condition true.
 GUARDED = _names("""
@@ -48,7 +51,7 @@ GUARDED = _names("""
     SparseSoftmaxCrossEntropyWithLogits UnsortedSegmentSum
 """)
 RAW_NOISE = _names("StatelessRandomGetKeyCounter StatelessRandomUniformFullIntV2")
-SAME_UNDER_XLA = CHEAP | SLOW_ON_CPU | GUARDED | RAW_NOISE | UPDATES | CALLS | {"MatMul"}
+SAME_UNDER_XLA = CHEAP | SLOW_ON_CPU | GUARDED | RAW_NOISE | UPDATES | CALLS | BITS | PRODUCTS
 # Running these again from the same variables gives the same, and leaves no other trace.
 REPEATABLE = READS | ASSIGNMENTS | UPDATES | SCATTERS | CALLS | LOOPS | {"Assert", "CheckNumerics"}
 # XLA keeps more digits of a half float than TensorFlow does, and has no strings.
@@ -88,6 +91,9 @@ def is_same_under_xla(op: tf.Operation) -> bool:
             return is_known(op.inputs[1])
         case "FloorDiv" | "FloorMod":  # of floats, rounding would decide a whole step
             return False
+        case "LeftShift":  # TensorFlow clamps the count, and XLA shifts everything out
+            count = constant_value(op.inputs[1])
+            return count is not None and bool(np.all(count // (8 * op.outputs[0].dtype.size) == 0))
         case "StatelessRandomUniformFullIntV2":
             shape, *_, algorithm = map(tf.get_static_value, op.inputs)
             flat = shape is not None and len(shape) == 1
