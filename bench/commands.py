@@ -46,6 +46,9 @@ def cases(folder):
     def resnet(name):
         return [folder / name, f"bench.checked_ports:{name}"]
 
+    def port(name):
+        return ["port", folder / name, "--out", folder / f"{name}_port"]
+
     def train(name, run, *options):
         return ["train", name, "--epochs", 1, "--out", folder / run, *options]
 
@@ -65,13 +68,9 @@ def cases(folder):
         "`convert`, the worked example": ["convert", *SMALL, "--out", folder / "small.keras"],
         "`convert`, ResNet-50": ["convert", *resnet("resnet_50"), "--out", folder / "large.keras"],
         "`port`, the worked example": ["port", SMALL[0], "--out", folder / "small"],
-        "`port`, a narrow ResNet of 26 layers": [
-            "port",
-            folder / "narrow_26",
-            "--out",
-            folder / "26",
-        ],
-        "`port`, ResNet-50": ["port", folder / "resnet_50", "--out", folder / "50"],
+        "`port`, a narrow ResNet of 26 layers": port("narrow_26"),
+        "`port`, 98 layers": port("narrow_98"),
+        "`port`, ResNet-50": port("resnet_50"),
         "`train mlp_dropout`, one epoch of MNIST": train("mlp_dropout", "once"),
         "`train mlp_dropout`, one of ten times MNIST": train("mlp_dropout", "ten", *tenfold),
         "`train titanic`, one of 100,000 rows of 20 numbers": train_table("long"),

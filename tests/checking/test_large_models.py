@@ -1,5 +1,6 @@
 """What spares a large model time and memory changes no verdict. Small models stand in for one."""
 
+import tempfile
 from pathlib import Path
 
 import keras
@@ -113,3 +114,5 @@ def test_a_paged_checkpoint_has_the_same_arrays(monkeypatch):
     memory.page_out()
     np.testing.assert_equal(paged, held)
     assert any(not array.flags.writeable for array in paged.values()) == memory.HAS_GLIBC
+    monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
+    np.testing.assert_equal(checkpoints.read_checkpoint(prefix), held)

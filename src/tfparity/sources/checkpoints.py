@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,17 +39,21 @@ def read_checkpoint(prefix: str) -> dict[str, Array]:
             dtypes = reader.get_variable_to_dtype_map()
             if not files[0].name.endswith(".index"):
                 return _read_v1(readable, dtypes)
-            arrays = (
-                (name, np.asarray(reader.get_tensor(name), dtype.as_numpy_dtype))
-                for name, dtype in sorted(dtypes.items())
-                if dtype.is_numpy_compatible  # not so a saved iterator
-            )
-            return paged(arrays) if stored > MOST_HELD_BYTES else dict(arrays)
+            if stored > MOST_HELD_BYTES:
+                with suppress(OSError):  # there is no room for a temporary file
+                    return paged(_arrays(reader, dtypes))
+            return dict(_arrays(reader, dtypes))
     except (tf.errors.OpError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{prefix} is truncated, corrupt or not a checkpoint, or its index and data files "
             f"are mismatched ({error})"
         ) from None
+
+
+def _arrays(reader: Any, dtypes: dict[str, Any]) -> Iterator[tuple[str, Array]]:
+    for name, dtype in sorted(dtypes.items()):
+        if dtype.is_numpy_compatible:  # not so a saved iterator
+            yield name, np.asarray(reader.get_tensor(name), dtype.as_numpy_dtype)
 
 
 def _read_v1(pattern: str, dtypes: dict[str, Any]) -> dict[str, Array]:

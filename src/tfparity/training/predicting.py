@@ -163,8 +163,8 @@ class Predictor:
             self._traces[traced.key] = step, step.compiled(xla=self.steps.model.jit_compile)
         step, plain = self._traces[traced.key]
         # Handing the ops of a few rows from thread to thread takes longer than running them.
-        is_small = _has_few_rows(layout) and process.has_few_cores() and not process.on_gpu()
-        is_small = is_small and _only_reads(step)
+        is_small = _has_few_rows(layout) and process.has_few_cores() and _only_reads(step)
+        is_small &= len(tf.config.list_logical_devices()) == 1  # one thread cannot serve two
         if is_small and not self.steps.model.jit_compile:
             plain = step.compiled(xla=False, one_thread=True)
         entrants = partial(self._candidates, step, layout)
