@@ -19,7 +19,7 @@ from tfparity.sources.files import read_model
 from tfparity.tasks.porting.subject import open_subject
 
 CORPUS = Path(__file__).parents[1] / "corpus" / "saved"
-COSTLY = "gat-graph-attention", "gcn-sparse-nphard"  # together, longer than all the others
+COSTLY = "gat-graph-attention"  # it takes as long as all the others together
 # Its graph has only a training mode, so its record has the batch's statistics.
 RECORDED_IN_TRAINING = "pointer-net-tsptw"
 # It runs each port as its user would, with nothing of the checker's imported.
@@ -106,15 +106,15 @@ def ported_zoo(shared, folder, chosen):
 
 @pytest.mark.slow
 def test_the_zoo_of_tf1(shared, tmp_path):
-    reports, orders = ported_zoo(shared, tmp_path, lambda name: name not in COSTLY)
-    assert len(reports) == 26
-    assert sum(map(bool, orders.values())) >= 24 - len(COSTLY)
-    assert sum("update" in report.checked for report in reports.values()) >= 14
+    reports, orders = ported_zoo(shared, tmp_path, lambda name: name != COSTLY)
+    assert len(reports) == 27
+    assert sum(map(bool, orders.values())) >= 24
+    assert sum("update" in report.checked for report in reports.values()) >= 15
 
 
 @pytest.mark.thorough
-def test_the_graph_networks_of_the_zoo(shared, tmp_path):
-    reports, orders = ported_zoo(shared, tmp_path, lambda name: name in COSTLY)
+def test_the_costly_model_of_the_zoo(shared, tmp_path):
+    reports, orders = ported_zoo(shared, tmp_path, lambda name: name == COSTLY)
     assert all(orders.values())
     assert all("update" in report.checked for report in reports.values())
 
