@@ -7,8 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfparity._internals.functions import edited_call
-
-READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
+from tfparity.training.graphs.safe_ops import READS
 
 
 class Pruned:

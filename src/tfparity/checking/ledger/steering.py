@@ -129,7 +129,7 @@ class Steering:
             seen = self._turn(duty, knob, amount)
             if seen is None:
                 failed = self._probes[duty.key.is_old, (knob.name, amount)] is None
-                overshot = last and failed and knob.whole
+                overshot = failed and knob.whole
                 if last and overshot and (met := self._before_refusal(duty, knob, last[0], amount)):
                     return met
                 # That TF1 takes no other size says nothing about a test of values.
