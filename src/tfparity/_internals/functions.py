@@ -18,7 +18,7 @@ from tensorflow.python.framework.ops import EagerTensor
 from tensorflow.python.framework.tensor_util import try_evaluate_constant
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
-HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
+HOST = "/device:CPU:0"  # without a job, which is "localhost" only outside a cluster
 
 
 def called_graph(op: tf.Operation, attribute: str) -> Any:
