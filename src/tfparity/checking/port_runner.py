@@ -56,8 +56,10 @@ class PortRunner:
                 self._loaded[link.index] = made_of
         page_out()
 
-    def forget(self, *, trained: bool, part: Part | None = None) -> None:
-        """Note that the port ran, or that part of it, and may have changed its weights."""
+    def forget(self, ran: Trace | None = None, part: Part | None = None) -> None:
+        """Note that this trace ran, or that part of it, or else that any weight has changed."""
+        written = ran.written_weights if ran and ran.loss is None else None
         for index, weight in enumerate(self.weights):
-            if part.ops.may_write(weight.value) if part else trained or not weight.trainable:
+            may_change = not weight.trainable or written is None or index in written
+            if part.ops.may_write(weight.value) if part else may_change:
                 self._loaded.pop(index, None)

@@ -131,7 +131,7 @@ class Rig:
         try:
             return (part or trace).run(arrays)
         finally:
-            self.port.forget(trained=trains, part=part)
+            self.port.forget(trace, part)
 
     def feeds(self, batch: Batch, *, training: bool) -> dict[str, Array]:
         setup = self.setup

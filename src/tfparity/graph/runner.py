@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfparity.errors import InputError
 from tfparity.graph import limits, safety
+from tfparity.graph.assignments import changed_by
 from tfparity.graph.channels import put_channels_last
 from tfparity.graph.flow import VARIABLES, Array, Flow, Node, node_name, tensor_name
 from tfparity.graph.noise import Noise, share_noise
@@ -20,7 +21,6 @@ from tfparity.graph.storage import Storage
 from tfparity.graph.taps import Taps
 
 type State = dict[str, Array]
-WRITES = re.compile(r"(Resource)?(Assign|Scatter(?!Nd$)|Apply|SparseApply)\w*")
 TABLE_FILLERS = re.compile(r"InitializeTable(V2)?|LookupTableImport(V2)?")
 
 
@@ -131,12 +131,7 @@ class GraphRunner:
 
     def written_by(self, node: Node) -> list[str]:
         """The variables that an op changes."""
-        if not WRITES.fullmatch(node.op):
-            return []
-        inputs = node.inputs if "Apply" in node.op else node.inputs[:1]
-        passes = ("RefSwitch", "Switch", "RefEnter", "Enter", "Argument", "Assign", "RefIdentity")
-        targets = [self.flow.origin(tensor, passes) for tensor in inputs]
-        return [target.name for target in targets if target.op in VARIABLES]
+        return [each.name for each in changed_by(self.flow, node) if each.op in VARIABLES]
 
     def written_when(self, fetches: Iterable[str]) -> set[str]:
         """The variables that change when these are run."""

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from tfparity.graph.assignments import WHOLE_WRITES
 from tfparity.graph.flow import ADDS, COPIES, RESHAPES, VARIABLES, Array, Flow, Node, ops
 from tfparity.graph.variables import PART, part_number
 
@@ -141,7 +142,7 @@ def describe(
 def _holds_data(flow: Flow, weight: Weight, data: set[str]) -> bool:
     """Whether a value of the forward pass is kept in it for the next batch."""
     writes = (node for part in weight.parts for node in flow.children(flow[part]))
-    kept = (flow.origin(n.inputs[1]) for n in writes if n.op in ("Assign", "AssignVariableOp"))
+    kept = (flow.origin(n.inputs[1]) for n in writes if n.op in WHOLE_WRITES)
     # The outputs need not read a loop's last state, though they read it inside the loop.
     kept = (flow.origin(n.inputs[0], {"Switch"}) if n.op == "Exit" else n for n in kept)
     return any(node.name in data and node.op not in FUSED_NORMS for node in kept)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tfparity.graph.assignments import WHOLE_WRITES
 from tfparity.graph.flow import ADDS, COPIES, RESHAPES, VARIABLES, Flow, Node, node_name
 from tfparity.graph.runner import GraphRunner
 from tfparity.graph.training import Trained, Training, describe_step, last_ops, slots_read
@@ -15,7 +16,7 @@ from tfparity.graph.weights import Weight
 type Kind = Literal[
     "update", "copy", "setter", "reset", "train op", "frozen layer's update", "unused update"
 ]
-REPLACES = ("Assign", "AssignVariableOp", "ScatterUpdate", "ResourceScatterUpdate")
+REPLACES = WHOLE_WRITES | {"ScatterUpdate", "ResourceScatterUpdate"}
 LINEAR = COPIES | RESHAPES | ADDS | {"Sub"}
 
 

@@ -1,6 +1,5 @@
 """Trace the port's `train_step`, with a hand on what each `GradientTape` gives its optimizer."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,13 +11,12 @@ import tensorflow as tf
 
 from tfparity._internals.optimizers import on_each_apply
 from tfparity.errors import InputError
-from tfparity.graph.flow import Array, Node
+from tfparity.graph.flow import Array
 from tfparity.ports.port import Port
 from tfparity.ports.pruning import Pruned
 from tfparity.ports.tracing import Result, Trace
 
 MOST_TAPES = 16
-WRITE = re.compile("^Assign|^Resource(Sparse)?Apply|^ResourceScatter|SliceAssign")
 
 
 class Factors(NamedTuple):
@@ -115,12 +113,6 @@ class StepTrace(Trace):
         """As the tapes give them."""
         taped = self._taped.values()
         return [(g.values if isinstance(g, tf.IndexedSlices) else g).name for g in taped]
-
-    @cached_property
-    def writes(self) -> list[tuple[Node, str]]:
-        """Each op that changes a variable, with the node of that variable."""
-        nodes = (node for node in self.flow.nodes.values() if WRITE.search(node.op))
-        return [(node, self.flow.origin(node.inputs[0]).name) for node in nodes]
 
     @property
     def variables(self) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 from unittest import mock
 
@@ -15,6 +15,7 @@ import tensorflow as tf
 from tfparity._internals.layers import cpu_kernels, on_each_gradient
 from tfparity._internals.ops import on_each_op
 from tfparity.errors import InputError
+from tfparity.graph.assignments import changed_by
 from tfparity.graph.editing import editors
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
 from tfparity.graph.noise import RANDOM, Noise
@@ -199,6 +200,17 @@ class Trace:
         """Those of the variables and tables that it reads, by the name of their node."""
         captures = self._graph.captures
         return {inner.op.name: value for value, inner in captures if value.dtype == tf.resource}
+
+    @cached_property
+    def writes(self) -> list[tuple[Node, str]]:
+        """Each op that changes a variable, with the node of that variable."""
+        nodes = self.flow.nodes.values()
+        return [(node, each.name) for node in nodes for each in changed_by(self.flow, node)[:1]]
+
+    @cached_property
+    def written_weights(self) -> set[int]:
+        written = {name for _, name in self.writes}
+        return {index for index, name in self.weight_nodes.items() if name in written}
 
     def shape(self, tensor: str) -> Any:
         return self._graph.get_tensor_by_name(tensor).shape

@@ -73,7 +73,7 @@ def _convert_checked(
     with compared(model, port, options) as (report, rig, lockstep):
         if not report.equivalent:
             return report
-        rig.port.forget(trained=True)
+        rig.port.forget()
         rig.load(rig.old.state)
         report.carried = lockstep.carry() if lockstep else None
         inputs = [tf.constant(x) for x in rig.setup.signature.select(rig.batch(0).inputs)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfparity.checking.ledger.audit import audit
 from tfparity.checking.ledger.benches import inference_bench
 from tfparity.checking.ledger.epsilons import unseen_epsilons
-from tfparity.checking.ledger.memory import writes_in_inference
+from tfparity.checking.ledger.memory import check_memory
 from tfparity.checking.ledger.tally import Tally
 from tfparity.checking.options import by_name
 from tfparity.checking.rig import Rig
@@ -44,7 +44,9 @@ def check_forward(rig: Rig, verdict: Verdict) -> bool:
     if outcome.failure:
         return False
     verdict.mismatches += unseen_epsilons(rig)
-    verdict.mismatches += [] if verdict.mismatches else mask_findings or writes_in_inference(rig)
+    verdict.mismatches += [] if verdict.mismatches else mask_findings
+    if not verdict.mismatches:
+        check_memory(rig, verdict)
     if not verdict.mismatches:
         tally.withhold_if_blurred()
         for tensor in outcome.unresponsive:

@@ -87,7 +87,7 @@ class Replayer:
                     results = call.layer(*args, **kwargs)
         finally:
             if any(part.non_trainable_weights or vars(part).get("stateful") for part in parts):
-                self.rig.port.forget(trained=False)
+                self.rig.port.forget(self.rig.trace)
                 self.rig.load(self.state)
         return [np.asarray(x) for x in keras.tree.flatten(results) if tf.is_tensor(x)]
 
