@@ -21,7 +21,15 @@ BUCKETS = ops("Bucketize LowerBound UpperBound")
 REMAINDERS = ops("FloorMod Mod TruncateMod")
 CUTS = ops("StridedSlice Slice TopKV2")
 TABLES = ops("Gather GatherV2")
-TAPPED = KINKS | CLIPS | COMPARISONS | BUCKETS | REMAINDERS | CUTS | TABLES
+STAIRS = ops("Floor Ceil Round Rint Cast")  # a cast, if it is of floats to integers
+QUOTIENTS = ops("FloorDiv TruncateDiv")
+ZERO_GUARDS = {"DivNoNan": 1, "MulNoNan": 1, "Xdivy": 0, "Xlogy": 0}  # and the operand they test
+CONTESTS = ops("Min Max ArgMin ArgMax")  # among stacked tensors, of which one may be a limit
+JUNCTIONS = ops("LogicalAnd LogicalOr")
+TAPPED = KINKS.union(
+    *(CLIPS, COMPARISONS, BUCKETS, REMAINDERS, CUTS, TABLES),
+    *(STAIRS, QUOTIENTS, ZERO_GUARDS, CONTESTS, JUNCTIONS),
+)
 MARK = "_tap"  # the attribute that holds a tapped node's number
 TAP_NAME = re.compile(r"(.*)/tap_(\d+)")
 
@@ -46,14 +54,14 @@ class Taps:
         if int(number) in self._wanted:
             self._heard[int(number)].append(tuple(map(np.array, operands)))
 
-    def add_to_trace(self, op: str, name: str, inputs: Sequence[Any]) -> None:
+    def add_to_trace(self, op: str, name: str, inputs: Sequence[Any], results: Any) -> None:
         """Tap an op that is being traced. `without_taps` then makes the graph plain again."""
         if op not in TAPPED or not all(map(tf.is_symbolic_tensor, inputs)):
             return
         source = inputs[0].op
         while source.type in ("Identity", "Cast"):
             source = source.inputs[0].op
-        if _is_worth_it(op, source.type, inputs[0].dtype):
+        if _is_worth_it(op, source.type, inputs[0].dtype, results[0].dtype):
             self._count += 1
             with tf.name_scope(f"{name}/"):
                 operands = [self._count, *inputs[op in TABLES :]]
@@ -64,9 +72,10 @@ class Taps:
         for node in flow.nodes.values():
             if node.op not in TAPPED or re.search(r"_grad(_\d+)?/|Initializer", node.name):
                 continue
-            types = node.attr.get("T") or node.attr.get("Tparams")
-            dtype = tf.as_dtype(types.type if types else tf.float32)
-            if _is_worth_it(node.op, flow.origin(node.inputs[0]).op, dtype):
+            given, made = input_types(node)[0], node.attr.get("DstT")
+            if _is_worth_it(
+                node.op, flow.origin(node.inputs[0]).op, given, made and tf.as_dtype(made.type)
+            ):
                 self._count += 1
                 node.attr[MARK].i = self._count
 
@@ -112,11 +121,17 @@ def without_taps(graph_def: Any) -> Any:
     return graph_def
 
 
-def _is_worth_it(op: str, source: str, dtype: Any) -> bool:
-    """`source` is the op that made the first operand."""
+def _is_worth_it(op: str, source: str, dtype: Any, cast_to: Any) -> bool:
+    """`source` is the op that made the first operand, and `dtype` is that operand's."""
     if op in TABLES:
         return source in ("Const", "Placeholder") and dtype != tf.resource
-    return (dtype.is_floating or dtype.is_integer) and not (op in CUTS and source == "Shape")
+    if not (dtype.is_floating or dtype.is_integer):
+        return op in JUNCTIONS
+    if op == "Cast":
+        return bool(cast_to.is_bool or (dtype.is_floating and cast_to.is_integer))
+    if op in CONTESTS:
+        return source == "Pack"
+    return not (op in CUTS and source == "Shape")
 
 
 def _type_list(types: Sequence[Any]) -> Any:

@@ -169,7 +169,7 @@ class Trace:
             return None
         if op not in RANDOM:
             if op_name and "gradient_tape" not in op_name and "_grad" not in graph.name:
-                self.taps.add_to_trace(op, op_name, inputs)
+                self.taps.add_to_trace(op, op_name, inputs, outputs)
             return None
         self.draws.add(RANDOM[op])
         site, (original,) = f"{graph.name}/{op_name}", outputs

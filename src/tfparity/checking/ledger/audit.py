@@ -67,13 +67,21 @@ class _Auditor:
             self._try(trial)
         if ledger.open and not rig.old.large:
             self._try(Trial(rig.batch(2, "large"), rig.revealing_state))
+        self._settle_all(steering)
+        # Last, since they would settle duties whose effect is lost beside such values.
+        for trial in sweeps.far_batches(bench, self.base):
+            self._try(trial)
+        self._settle_all(steering)
+        self.verdict.settled |= ledger.tests.keys()
+        self._note_coverage()
+
+    def _settle_all(self, steering: Steering) -> None:
+        ledger = self.ledger
         while ledger.open:  # a mirrored duty is steered too, if there are runs to spare
             duty = min(ledger.open, key=lambda duty: duty.test.is_vouched_for)
             if not self._settle(duty, steering) and not duty.test.is_vouched_for:
                 self._note_gap(duty)
             ledger.open.pop(duty, None)
-        self.verdict.settled |= ledger.tests.keys()
-        self._note_coverage()
 
     def _affordable_runs(self) -> int:
         bench = self.bench
@@ -134,15 +142,12 @@ class _Auditor:
         self.budget.spend(RUNS_PER_TRIAL)
         trial, test = sweeps.special(trial, str(duty)), duty.test
         result = self._try(trial)
-        if abs(test.limit) > 10 and not test.whole:
+        size = max(0 if test.whole else abs(test.limit), knobs.growth(self.base, trial))
+        if size > 10:
             side = test.side
             after = side.flow.walk([test.node.name], side.flow.children, side.kernels)
             kernels = {w: None for node in after for w in side.kernels.get(node.name, ())}
-            if (
-                kernels
-                and self._try(knobs.scaled(trial, list(kernels), 1 / abs(test.limit)))
-                is Result.SHARP
-            ):
+            if kernels and self._try(knobs.scaled(trial, list(kernels), 1 / size)) is Result.SHARP:
                 return Result.SHARP
         return result
 

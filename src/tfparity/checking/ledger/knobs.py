@@ -14,6 +14,7 @@ from tfparity.checking.ledger.ranges import domain
 from tfparity.checking.samples.batches import Batch, Sizes
 from tfparity.graph.flow import Array
 from tfparity.graph.weights import Weight
+from tfparity.measure import peak
 
 RISING = (0, 1, 8, 64, 512, 1e4, 2e6)
 BOTH_WAYS = (RISING, tuple(-amount for amount in RISING))
@@ -48,6 +49,12 @@ def with_cells(trial: Trial, place: int, rows: slice, columns: slice, values: ob
     flat = array.reshape(len(array), -1).copy()
     flat[rows, columns] = values
     return with_array(trial, place, flat.reshape(array.shape))
+
+
+def growth(base: Trial, trial: Trial) -> float:
+    """How many times as large the inputs of floats have become, at most."""
+    pairs = zip(base.batch.inputs, trial.batch.inputs, strict=True)
+    return max((peak(b) / max(peak(a), 1) for a, b in pairs if a.dtype.kind == "f"), default=1)
 
 
 def allowed(test: Test, base: Trial, place: int) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import tensorflow as tf
 
 from tfparity.checking.ledger.sides import Mover, Side
 from tfparity.graph import taps
@@ -40,9 +41,19 @@ def read(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Readin
         yield from _cuts(side, node, operands)
     elif node.op in taps.TABLES:
         yield from _table(side, node, operands)
+    elif node.op in taps.ZERO_GUARDS or (node.op == "Cast" and node.attr["DstT"].type == tf.bool):
+        yield from _zero(side, node, operands)
+    elif node.op in taps.STAIRS:
+        yield _stairs(side, node, operands[0])
+    elif node.op in taps.CONTESTS:
+        yield from _contest(side, node, operands[0])
+    elif node.op in taps.JUNCTIONS:
+        yield _junction(side, node, operands)
     else:
         for other in range(1, len(operands)):
-            yield from _pair(side, node, operands, other)
+            op = ("Maximum", "Minimum")[other - 1] if node.op == "ClipByValue" else node.op
+            tensors = node.inputs[0], node.inputs[other]
+            yield from _pair(side, op, tensors, operands[0], operands[other])
 
 
 def _kinks(side: Side, node: Node, x: Array) -> Iterator[Reading]:
@@ -54,9 +65,47 @@ def _kinks(side: Side, node: Node, x: Array) -> Iterator[Reading]:
         yield Reading("clip", "clip", "Minimum", tensors, x, np.full((), 6.0), movers)
 
 
-def _pair(side: Side, node: Node, operands: tuple[Array, ...], other: int) -> Iterator[Reading]:
-    tensors: tuple[str, ...] = node.inputs[0], node.inputs[other]
-    x, limits = operands[0], operands[other]
+def _zero(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Reading]:
+    """An op that treats a zero in the data apart, as if it compared with one."""
+    tensor, x = node.inputs[place := taps.ZERO_GUARDS.get(node.op, 0)], operands[place]
+    if side.movers(tensor) - {"sizes"} == {"data"}:
+        yield Reading("equal", "test", node.op, (tensor,), x, np.zeros(()), side.movers(tensor))
+
+
+def _stairs(side: Side, node: Node, x: Array) -> Reading:
+    """On its first stair alone, it cannot be told from a constant."""
+    edge, tensors = np.asarray(0.5 if node.op in ("Round", "Rint") else 1.0), (node.inputs[0],)
+    inclusive = node.op in ("Floor", "Cast")
+    return Reading(
+        "cut", "rounding", node.op, tensors, abs(x), edge, side.movers(*tensors), inclusive
+    )
+
+
+def _contest(side: Side, node: Node, stacked: Array) -> Iterator[Reading]:
+    """`reduce_min([x, limit])` is a clip. A limit is a member that less moves than moves `x`."""
+    stack = side.flow.origin(node.inputs[0])
+    if stack.op != "Pack":
+        return
+    axis = stack.attr["axis"].i if "axis" in stack.attr else 0
+    members = dict(zip(stack.inputs, np.moveaxis(stacked, axis, 0), strict=True))
+    x = max(members, key=lambda tensor: len(side.movers(tensor) - {"sizes"}))
+    op = {"Min": "Minimum", "Max": "Maximum"}.get(node.op, "Greater")
+    for limit in members:
+        if side.movers(limit) <= {"sizes"} and side.movers(limit) != side.movers(x):
+            yield from _pair(side, op, (x, limit), members[x], members[limit])
+
+
+def _junction(side: Side, node: Node, operands: tuple[Array, ...]) -> Reading:
+    """A trial for each condition need not bring the two together."""
+    holds = node.op == "LogicalAnd"
+    count = np.add(*(each == holds for each in operands), dtype=np.int8)
+    word, tensors = f"count of the {str(holds).lower()} conditions of", tuple(node.inputs)
+    return Reading("equal", word, node.op, tensors, count, np.asarray(2), side.movers(*tensors))
+
+
+def _pair(
+    side: Side, op: str, tensors: tuple[str, ...], x: Array, limits: Array
+) -> Iterator[Reading]:
     moving, movers = [bool(side.movers(t)) for t in tensors], side.movers(*tensors)
     whole, swapped = x.dtype.kind != "f", not moving[0]
     if all(moving):
@@ -71,16 +120,18 @@ def _pair(side: Side, node: Node, operands: tuple[Array, ...], other: int) -> It
     is_ramp = whole and distinct.size and np.ptp(distinct) == distinct.size - 1
     chosen = _spread(distinct, MOST_PLACES) if is_ramp else None
 
-    if node.op in taps.CLIPS:
-        effect = ("Maximum", "Minimum")[other - 1] if node.op == "ClipByValue" else node.op
-        yield Reading("clip", "clip", effect, tensors, x, limits, movers, chosen=chosen)
-    elif node.op in taps.ORDERINGS:
-        inclusive = (node.op in ("Less", "GreaterEqual")) != swapped
+    if op in taps.CLIPS:
+        yield Reading("clip", "clip", op, tensors, x, limits, movers, chosen=chosen)
+    elif op in taps.ORDERINGS:
+        inclusive = (op in ("Less", "GreaterEqual")) != swapped
         yield Reading("step", "threshold", "step", tensors, x, limits, movers, inclusive, chosen)
-    elif node.op in taps.REMAINDERS:
+    elif op in taps.REMAINDERS:
         if not moving[1]:  # a value below zero wraps as one past the modulus does
             x = np.where(x < 0, np.abs(limits) - x, x)
-            yield Reading("cut", "modulus", node.op, tensors, x, limits, movers, True)
+            yield Reading("cut", "modulus", op, tensors, x, limits, movers, True)
+    elif op in taps.QUOTIENTS:
+        if not moving[1]:
+            yield Reading("cut", "quotient", op, tensors, abs(x), abs(limits), movers, True)
     elif whole or movers <= {"data", "sizes"}:  # a product of weights never hits a float exactly
         yield Reading("equal", "test", "equal", tensors, x, limits, movers, chosen=chosen)
 

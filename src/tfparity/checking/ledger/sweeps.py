@@ -12,10 +12,13 @@ from tfparity.checking.ledger import knobs
 from tfparity.checking.ledger.benches import Bench, Trial
 from tfparity.graph.flow import Array
 from tfparity.graph.inputs import BYTE, InputSpec, readers_of
+from tfparity.graph.weights import Weight
 
 SWEPT = 2048  # values in one batch
 FEW_CLASSES = 256
 MOST_IDS = 4096  # of one input; a larger vocabulary is swept only where a constant table reads it
+FAR = 1e4  # times the usual inputs
+NOT_FINITE = [(np.nan, {"IsNan", "IsFinite"}), (np.inf, {"IsInf", "IsFinite"})]
 ODD_TEXTS = {
     "an empty string": [b""],
     "upper case, which one side may lower": [b"{U}", b"{T}"],
@@ -37,9 +40,9 @@ def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
     told = len(rig.setup.generator.inputs)
     for place, spec in enumerate(specs):
         array = knobs.arrays_of(base.batch)[place]
-        if spec.kind == "values" and _tests_for_nan(bench, spec):
-            trial = knobs.with_cells(base, place, slice(1), slice(None, None, 3), np.nan)
-            yield special(trial, f"nan in {spec.tensor}")
+        for value in _not_finite(bench, spec) if spec.kind == "values" else ():
+            trial = knobs.with_cells(base, place, slice(1), slice(None, None, 3), value)
+            yield special(trial, f"{value} in {spec.tensor}")
         if place >= told or bench.training:
             continue
         if spec.kind == "lengths" and place in rig.setup.signature.order:
@@ -50,14 +53,9 @@ def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
         elif spec.kind == "values" and rig.setup.data is None:
             pixels = np.random.default_rng(0).integers(BYTE, size=array.shape)
             raw = special(knobs.with_array(base, place, pixels), f"0 to 255 in {spec.tensor}")
-            first = [
-                w for w in rig.old.weights if w.role == "kernel" and f"input {place}" in w.parents
-            ]
             yield raw
             if not rig.old.large:  # a saturated first layer would hide what is before it
-                yield knobs.scaled(
-                    raw, [w for w in first if w.name in rig.setup.pairing.taken], 1 / BYTE
-                )
+                yield knobs.scaled(raw, _first_kernels(bench, place), 1 / BYTE)
             if array.ndim == 3:  # a model may take the length of a row from its zeros
                 steps = array.copy()
                 steps[-1, array.shape[1] // 2 + 1 :] = 0
@@ -66,9 +64,28 @@ def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
                 )
 
 
-def _tests_for_nan(bench: Bench, spec: InputSpec) -> bool:
+def far_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
+    """For what acts on an input far from zero with no op that tests it, as a soft step does."""
+    rig = bench.rig
+    if bench.training or rig.old.large or rig.setup.data is not None:
+        return
+    for place, (spec, array) in enumerate(zip(bench.old.specs, base.batch.inputs, strict=True)):
+        if spec.kind == "values" and (first := _first_kernels(bench, place)):
+            far = knobs.scaled(knobs.with_array(base, place, array * FAR), first, 1 / FAR)
+            yield special(far, f"values of about {FAR:g} in {spec.tensor}")
+
+
+def _first_kernels(bench: Bench, place: int) -> list[Weight]:
+    rig = bench.rig
+    kernels = (w for w in rig.old.weights if w.role == "kernel" and f"input {place}" in w.parents)
+    return [weight for weight in kernels if weight.name in rig.setup.pairing.taken]
+
+
+def _not_finite(bench: Bench, spec: InputSpec) -> list[float]:
+    """Those that TF1 tests this input for."""
     readers = readers_of(bench.rig.old.runner, spec.tensor)
-    return any(n.op in ("IsNan", "IsFinite") and n.name in bench.old.live for n, _ in readers)
+    tests = {node.op for node, _ in readers if node.name in bench.old.live}
+    return [value for value, ops in NOT_FINITE if tests & ops]
 
 
 def _emptied(bench: Bench, base: Trial, lengths: int) -> Trial:
