@@ -227,3 +227,18 @@ def test_an_unordered_read_comes_before_the_write(resource):
 
     schedule = optimizers.schedules.InverseTimeDecay(0.1, 1, 1.0)
     assert checked(graph, compiled(network(), optimizers.SGD(schedule))).equivalent
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("look", [tf.gather, lambda rates, i: tf.constant(rates)[i]])
+def test_rates_that_are_looked_up_by_the_step(look):
+    rates = [0.1] * 7 + [0.05] + [0.1] * 2
+
+    def graph():
+        step = tf.train.get_or_create_global_step()
+        rate = look(rates, tf.minimum(step // 10_000, 9))
+        tf.train.GradientDescentOptimizer(rate).minimize(entropy(logits()), step)
+
+    right = optimizers.schedules.PiecewiseConstantDecay([69_999, 79_999], [0.1, 0.05, 0.1])
+    assert (report := checked(graph, compiled(network(), optimizers.SGD(right)))).equivalent, report
+    assert "70000" in first_finding(checked(graph, compiled(network()))).cause.replace(",", "")

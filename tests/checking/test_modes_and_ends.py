@@ -243,3 +243,16 @@ def test_a_live_port_keeps_all_its_variables_on_its_device(device):
     assert len(port.metrics_variables) == 4
     assert {variable.value.device for variable in variables} == {port.weights[0].value.device}
     port.fit(np.ones((2, 4)), np.ones(2), verbose=0)
+
+
+class Doubling(keras.Sequential):
+    def __call__(self, *args, **kwargs):
+        return 2 * super().__call__(*args, **kwargs)
+
+
+def test_what_a_model_does_around_its_call_counts():
+    def doubled():
+        tf.identity(2 * logits(), "scores")
+
+    assert checked(logits, Doubling(network().layers)).status == 1
+    assert checked(doubled, Doubling(network().layers), output="scores").equivalent

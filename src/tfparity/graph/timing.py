@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfparity.graph.flow import COPIES, RESHAPES, Array, Flow, Node
+from tfparity.graph.taps import COMPARISONS, TABLES
 
 ARITHMETIC: dict[str, Any] = {
     "Add": np.add, "AddV2": np.add, "AssignAdd": np.add, "Sub": np.subtract, "Mul": np.multiply,
@@ -19,25 +20,33 @@ ARITHMETIC: dict[str, Any] = {
     "Neg": np.negative, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Square": np.square,
     "Cos": np.cos, "Sin": np.sin,
 }  # fmt: skip
+LOOKS = TABLES | {"StridedSlice"}
 GRID, FIRST_TURNS = 2000, 2  # a test that comes round is followed no further
 
 # The value of a variable or a placeholder at these steps, or None for any other node.
 type Source = Callable[[Node, Array], Any]
 
 
-def turns_of(flow: Flow, test: Node, source: Source, horizon: int) -> set[int]:
-    """The first steps at which the two operands of a comparison change places."""
+def turns_of(flow: Flow, node: Node, source: Source, horizon: int) -> set[int]:
+    """The first steps at which a comparison, or a look into a list of constants, answers anew."""
+    table = flow.constant(node.inputs[0]) if node.op in LOOKS else None
+    if node.op not in COMPARISONS and (table is None or table.ndim != 1 or not table.size):
+        return set()
 
     def changes(steps: Array) -> Array:
         """By interval between the steps, and by element."""
-        left, right = (_value(flow, tensor, source, steps[:, None]) for tensor in test.inputs)
-        signs = np.nan_to_num(np.sign(left - right)) + np.zeros([len(steps), 1])
-        return np.asarray(signs[1:] != signs[:-1])
+        left, right = (_value(flow, tensor, source, steps[:, None]) for tensor in node.inputs[:2])
+        if table is None:
+            answers = np.nan_to_num(np.sign(left - right))
+        else:
+            answers = table.take(np.nan_to_num(right).astype(int), mode="clip")
+        answers = np.broadcast_arrays(answers, steps[:, None])[0]
+        return np.asarray(answers[1:] != answers[:-1])
 
     grid, found = np.unique(np.geomspace(2, horizon, GRID).astype(int)), set()
     with np.errstate(all="ignore"):
         for element, changed in enumerate(changes(grid).T):
-            for at in np.flatnonzero(changed)[:FIRST_TURNS]:
+            for at in np.flatnonzero(changed)[: FIRST_TURNS if table is None else len(table)]:
                 steps = np.arange(grid[at], grid[at + 1] + 1)
                 found.add(int(steps[1 + changes(steps)[:, element].argmax()]))
     return found
@@ -54,7 +63,8 @@ def _value(flow: Flow, tensor: str, source: Source, steps: Array) -> Any:
         return (given if given.shape == steps.shape else given.ravel()).astype(float)
     if node.op in ARITHMETIC:
         return ARITHMETIC[node.op](*(_value(flow, each, source, steps) for each in node.inputs))
-    if node.op not in COPIES | RESHAPES or not node.inputs:
+    is_index = node.op == "Pack" and len(node.inputs) == 1
+    if not (node.inputs and (is_index or node.op in COPIES | RESHAPES)):
         return np.nan
     value = _value(flow, node.inputs[0], source, steps)
     whole = node.op == "Cast" and tf.as_dtype(node.attr["DstT"].type).is_integer

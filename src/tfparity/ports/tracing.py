@@ -44,7 +44,10 @@ class Result:
 
 
 class Trace:
-    """`step` as a graph that gives all its intermediate values, and draws from a shared `Noise`."""
+    """`step` as a graph that gives all its intermediate values, and draws from a shared `Noise`.
+
+    Its outputs are what `step` returns, or else those of its first call of the model.
+    """
 
     def __init__(
         self, port: Port, step: Callable[[list[Any]], Any], examples: list[Array], doing: str
@@ -94,7 +97,9 @@ class Trace:
         self.drawers: dict[str, tuple[Call | None, str | None]] = {}  # who made each random op
         self.draws: set[str] = set()  # the kinds of its random ops
         with self._watching():
-            step(arrays)
+            result = step(arrays)
+        if result is not None:  # a model's own `__call__` may go on after `call`
+            self._note_returned(result)
         handles = {id(weight.value.handle): i for i, weight in enumerate(self.port.weights)}
         captures = self._graph.captures
         self.weight_nodes = {handles[id(a)]: b.op.name for a, b in captures if id(a) in handles}
@@ -148,12 +153,15 @@ class Trace:
             result = method(*args, **kwargs)
         finally:
             self._stack.pop()
-        call.outputs = [t.name for t in keras.tree.flatten(result) if tf.is_symbolic_tensor(t)]
+        call.outputs = _names(result)
         if layer is not self.port.model:
             self.calls.append(call)
         elif not self.returned:
-            self.returned, self.structure = call.outputs, result
+            self._note_returned(result)
         return result
+
+    def _note_returned(self, result: Any) -> None:
+        self.returned, self.structure = _names(result), result
 
     def _on_op(
         self, op: str, inputs: Any, attrs: Any, outputs: Any, op_name: str = "", graph: Any = None
@@ -240,6 +248,10 @@ def _plain_graph(graph: Any) -> Any:
             constant = tf.compat.v1.AttrValue(tensor=tf.make_tensor_proto(value.numpy()))
             editor.replace(nodes[inner.op.name], "Const", [], dtype=value.dtype, value=constant)
     return graph_def
+
+
+def _names(tensors: Any) -> list[str]:
+    return [tensor.name for tensor in keras.tree.flatten(tensors) if tf.is_symbolic_tensor(tensor)]
 
 
 def _call(step: Callable[[list[Any]], Any], arrays: list[Any]) -> Any:

@@ -51,6 +51,13 @@ def with_cells(trial: Trial, place: int, rows: slice, columns: slice, values: ob
     return with_array(trial, place, flat.reshape(array.shape))
 
 
+def padded_with(base: Trial, place: int, value: float) -> Trial:
+    """The last row ends in steps that hold nothing else, or is all of it if it has no steps."""
+    array = arrays_of(base.batch)[place].copy()
+    array[np.s_[-1, array.shape[1] // 2 :] if array.ndim > 2 else -1] = value
+    return with_array(base, place, array)
+
+
 def growth(base: Trial, trial: Trial) -> float:
     """How many times as large the inputs of floats have become, at most."""
     pairs = zip(base.batch.inputs, trial.batch.inputs, strict=True)
@@ -147,15 +154,18 @@ def size_knobs(bench: Bench, base: Trial) -> Iterator[Knob]:
             resizes=True,
         )
     if setup.generator.has_open_sizes:
-        images = any((spec.shape or ())[1:].count(None) > 1 for spec in setup.generator.inputs)
-
-        def with_size(size: float) -> Trial:
-            sizes = Sizes(*[int(size)] * 3)
-            batch = bench.sized(sizes, setup.rows or 2).batch(0)
-            return base._replace(batch=batch, sizes=sizes)
-
+        images = has_open_images(bench)
         ladders = [(32, 96, 256, 640), (32, 8, 1)] if images else [(7, 64, 256, 1040), (7, 3, 1)]
-        yield Knob("size", with_size, ladders, whole=True, resizes=True)
+        yield Knob("size", partial(of_size, bench, base), ladders, whole=True, resizes=True)
+
+
+def has_open_images(bench: Bench) -> bool:
+    return any((spec.shape or ())[1:].count(None) > 1 for spec in bench.rig.setup.generator.inputs)
+
+
+def of_size(bench: Bench, base: Trial, size: float) -> Trial:
+    sizes = Sizes(*[int(size)] * 3)
+    return base._replace(batch=bench.sized(sizes, bench.rig.setup.rows or 2).batch(0), sizes=sizes)
 
 
 def seed_knob(base: Trial) -> Knob:

@@ -75,6 +75,9 @@ class Steering:
                 if not any(d.key in found and d.is_met(found[d.key]) for d in wanted):
                     break
                 yield trial
+                # A mask may ask that all of a step's features have the value.
+                if test.reading.kind == "equal" and test.side.specs[place].kind == "values":
+                    yield knobs.padded_with(self.base, place, test.limit)
 
     def _knobs(self, test: Test, key: Key) -> Iterator[Knob]:
         movers = test.reading.movers

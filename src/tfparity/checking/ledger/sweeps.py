@@ -12,13 +12,15 @@ from tfparity.checking.ledger import knobs
 from tfparity.checking.ledger.benches import Bench, Trial
 from tfparity.graph.flow import Array
 from tfparity.graph.inputs import BYTE, InputSpec, readers_of
-from tfparity.graph.weights import Weight
+from tfparity.graph.weights import LOOKUPS, Weight
 
 SWEPT = 2048  # values in one batch
 FEW_CLASSES = 256
 MOST_IDS = 4096  # of one input; a larger vocabulary is swept only where a constant table reads it
 FAR = 1e4  # times the usual inputs
 NOT_FINITE = [(np.nan, {"IsNan", "IsFinite"}), (np.inf, {"IsInf", "IsFinite"})]
+MOST_KINDS = 64  # of rows; a constant with more is no list of exceptions, and any id shows it
+LONG = 520  # steps
 ODD_TEXTS = {
     "an empty string": [b""],
     "upper case, which one side may lower": [b"{U}", b"{T}"],
@@ -65,10 +67,12 @@ def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
 
 
 def far_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
-    """For what acts on an input far from zero with no op that tests it, as a soft step does."""
+    """For what acts far out with no op that tests for it, such as a soft step or a wide window."""
     rig = bench.rig
     if bench.training or rig.old.large or rig.setup.data is not None:
         return
+    if rig.setup.generator.has_open_sizes and not knobs.has_open_images(bench):
+        yield special(knobs.of_size(bench, base, LONG), f"sequences of {LONG} steps")
     for place, (spec, array) in enumerate(zip(bench.old.specs, base.batch.inputs, strict=True)):
         if spec.kind == "values" and (first := _first_kernels(bench, place)):
             far = knobs.scaled(knobs.with_array(base, place, array * FAR), first, 1 / FAR)
@@ -109,14 +113,14 @@ def sweep(bench: Bench, base: Trial, place: int) -> Iterator[Trial]:
             yield from _dealt(bench, base, place, odd, f"{text} in {spec.tensor}")
     elif spec.kind == "one-hot":
         count = knobs.arrays_of(base.batch)[place].shape[-1]
-        if _is_swept(bench, count, is_label=is_label):
-            yield from _dealt(
-                bench, base, place, list(np.eye(count)), f"some class in {spec.tensor}"
-            )
-    elif spec.kind in ("ids", "classes") and is_label == bench.training:
-        values = _keys(bench) if not spec.bounded else []
-        if _is_swept(bench, spec.limit, is_label=is_label):
-            values += range(spec.limit)
+        rows = [np.arange(count) == each for each in _ids(bench, count, is_label=is_label)]
+        yield from _dealt(bench, base, place, rows, f"some class in {spec.tensor}")
+    elif spec.kind in ("ids", "classes"):
+        if is_label == bench.training:
+            values = _keys(bench) if not spec.bounded else []
+            values += _ids(bench, spec.limit, is_label=is_label)
+        else:  # inference has had them all, but some rows of a table may train otherwise
+            values = [*_borders_in_tables(bench, spec.limit)]
         word = "class" if is_label else "id"
         yield from _dealt(bench, base, place, values, f"some {word} in {spec.tensor}")
 
@@ -152,12 +156,42 @@ def _constants(bench: Bench) -> Iterator[Array]:
                 yield table.export()[0].numpy()
 
 
-def _is_swept(bench: Bench, count: int, *, is_label: bool) -> bool:
-    """A few classes always are, and many if a constant may treat one otherwise than the rest."""
+def _ids(bench: Bench, count: int, *, is_label: bool) -> Sequence[int]:
+    """A few classes are all tried, and so are many if a constant may treat one otherwise.
+
+    Of still more, only those are tried at which such a constant changes, or a table is cut.
+    """
     if is_label and count <= FEW_CLASSES and not bench.rig.old.large:
-        return True
-    sized = (c for c in _constants(bench) if count in c.shape and c.dtype.kind in "fiu")
-    return count <= MOST_IDS and any(np.ptp(constant) for constant in sized)
+        return range(count)
+    sized = [c for c in _constants(bench) if count in c.shape and c.dtype.kind in "fiu"]
+    varied = [constant for constant in sized if np.ptp(constant)]
+    if varied and count <= MOST_IDS:
+        return range(count)
+    return sorted({*_borders_in_tables(bench, count), *_changes(varied, count)})
+
+
+def _borders_in_tables(bench: Bench, count: int) -> list[int]:
+    """The ids near which a table is cut, joined or masked on its way to being looked into."""
+    made_of: list[Array] = []
+    for side in (bench.old, bench.port):
+        flow = side.flow
+        tables = [flow[name].inputs[0] for name in side.live if flow[name].op in LOOKUPS]
+        tables = [table for table in tables if side.movers(table) == {"weights"}]
+        nodes = (node for node in flow.walk(tables, flow.parents) if node.name not in side.weights)
+        made_of += [np.asarray(flow.constant(node.output)) for node in nodes if node.op == "Const"]
+    bounds = {int(n) for c in made_of if c.dtype.kind == "i" and c.size <= 4 for n in c.flat}
+    ids = {(bound + shift) % count for bound in bounds if abs(bound) < count for shift in (-1, 0)}
+    return sorted(ids | _changes([c for c in made_of if count in c.shape], count))
+
+
+def _changes(constants: list[Array], count: int) -> set[int]:
+    """The first ids at which each of these holds something new."""
+    found: set[int] = set()
+    for constant in constants:
+        rows = np.moveaxis(constant, constant.shape.index(count), 0).reshape(count, -1)
+        first = np.unique(rows, axis=0, return_index=True)[1]
+        found.update(first.tolist() if 1 < len(first) <= MOST_KINDS else ())
+    return found
 
 
 def _words(bench: Bench) -> list[bytes]:

@@ -155,8 +155,8 @@ def trace_step(rig: Rig, packing: Packing) -> StepTrace:
     model, signature, batch = rig.port.model, rig.setup.signature, rig.batch(0)
     count = len(signature.order)
 
-    def step(tensors: list[Any]) -> Any:
-        return model.train_step(packing(signature.pack(tensors[:count]), tensors[count:]))
+    def step(tensors: list[Any]) -> None:
+        model.train_step(packing(signature.pack(tensors[:count]), tensors[count:]))
 
     metrics = [(v, v.value.read_value()) for v in model.metrics_variables]
     rig.port.undo.callback(

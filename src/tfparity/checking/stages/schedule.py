@@ -188,8 +188,7 @@ class Schedule:
 
 
 def _turns_among(flow: Flow, nodes: Iterable[Node], source: Source) -> set[int]:
-    tests = (node for node in nodes if node.op in COMPARISONS)
-    return {turn for test in tests for turn in turns_of(flow, test, source, HORIZON)}
+    return {turn for node in nodes for turn in turns_of(flow, node, source, HORIZON)}
 
 
 def _merged(turns: set[int], more: set[int]) -> set[int]:

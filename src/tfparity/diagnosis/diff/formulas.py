@@ -10,7 +10,7 @@ import numpy as np
 
 from tfparity import compat
 from tfparity.checking.findings import show
-from tfparity.diagnosis.diff.steps import Step
+from tfparity.diagnosis.diff.steps import Step, truncates
 from tfparity.graph.simplify import definitions
 from tfparity.graph.simplify.builder import OWN
 from tfparity.graph.simplify.literals import integers, slices
@@ -152,6 +152,8 @@ class Writer:
 
     def _op(self, op: Op) -> str:
         match op:
+            case Op(_, [x]) if truncates(op):
+                return f"trunc({self.text(x)})"
             case Op(kind, [x, *_]) if kind in SILENT:
                 return self.text(x)
             case Op("Less", [places, lengths]) if _counts_up(places):

@@ -6,7 +6,7 @@ from tfparity.diagnosis.diff.calls import parts_of
 from tfparity.diagnosis.diff.comparison import Comparison
 from tfparity.diagnosis.diff.formulas import Writer
 from tfparity.diagnosis.diff.hunks import Hunk
-from tfparity.diagnosis.diff.steps import Side, Step, entries
+from tfparity.diagnosis.diff.steps import Side, Step, entries, truncates
 from tfparity.graph.simplify.values import Value
 from tfparity.ports.tracing import Call
 
@@ -14,7 +14,7 @@ RESHAPES = ("Reshape", "Flatten", "ExpandDims", "Squeeze", "Cast", "Identity", "
 
 
 def computing(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.kind not in RESHAPES]
+    return [s for s in steps if s.kind not in RESHAPES or any(map(truncates, s.ops[-1:]))]
 
 
 def blamed(both: Comparison, hunk: Hunk) -> Call | None:

@@ -44,6 +44,10 @@ class Step:
         return self.layer.kind.removeprefix("compat.") if self.layer else self.ops[-1].type
 
 
+def truncates(op: Op) -> bool:
+    return op.type == "Cast" and "int" in op.dtype and "float" in op.inputs[0].dtype
+
+
 @dataclass
 class Side:
     steps: list[Step]  # in running order
