@@ -6,6 +6,7 @@ import tensorflow.compat.v1 as tf
 from keras import layers, ops
 
 from tests.checking.graphs import checked, data, dense, first_finding, logits, network
+from tfparity import InputError
 
 
 def then_writing(write, resource):
@@ -25,7 +26,6 @@ WRITES = {
     "whole": lambda bias, _: bias.assign(0.9 * bias),
     "slice": lambda bias, row: bias[:2].assign(row[:2]),
     "scatter": lambda bias, row: tf.scatter_add(bias, [0], row[:1]),
-    "in place": lambda bias, row: tf.raw_ops.InplaceAdd(x=bias, i=[0], v=row[:1]),
 }
 
 
@@ -34,6 +34,12 @@ WRITES = {
 def test_a_trained_weight_that_only_tf1_changes(write, resource):
     report = checked(then_writing(WRITES[write], resource), network(), output="scores")
     assert first_finding(report).cause.startswith("in inference, TF1 changes the bias of")
+
+
+def test_a_write_through_shared_memory_is_refused():
+    graph = then_writing(lambda bias, row: tf.raw_ops.InplaceAdd(x=bias, i=[0], v=row[:1]), True)
+    with pytest.raises(InputError, match=r"InplaceAdd.*overwrites a tensor"):
+        checked(graph, network(), output="scores")
 
 
 class Fading(keras.Sequential):

@@ -10,11 +10,11 @@ from tfparity.graph.flow import CALLS, Flow, Node, ops
 
 WRITES = re.compile(
     r"(Resource)?((StridedSlice)?Assign|Scatter(?!Nd$|NdNonAliasing)|(Sparse)?Apply|CountUpTo)\w*"
-    r"|SdcaShrinkL1|Inplace(Add|Sub|Update)"
+    r"|SdcaShrinkL1"
 )
 WHOLE_WRITES = ops("Assign AssignVariableOp")
-# Each gives the reference, handle or memory that it got: as its first input, or as any.
-HANDS_ON_FIRST = ops("Identity Switch Enter Exit NextIteration Argument ReadVariableOp")
+# Each gives a reference or a handle that it got: as its first input, or as any.
+HANDS_ON_FIRST = ops("Identity Switch Enter Exit NextIteration Argument")
 HANDS_ON_ANY = ops("Merge IdentityN RefSelect").union(CALLS)
 
 

@@ -60,6 +60,8 @@ def refusal(op: str) -> str | None:
         return None
     if "PyFunc" in op:
         return "calls Python"
+    if op.startswith("Inplace"):
+        return "overwrites a tensor that other ops, or a variable, may share"
     if op.startswith("CudnnRNN"):
         return "has no kernel for the CPU"
     if SAMPLERS.search(op):
