@@ -22,9 +22,10 @@ class Ported:
     def build(self):
         return load_port(self.job)
 
-    def checksum(self):
-        """With the slots, as for the Session: they move even where the rate has decayed to 0."""
-        arrays = (v for v in [*self.model.weights, *self.model.optimizer.variables] if v.ndim > 1)
+    def checksum(self, slots=True):
+        """The Session's has the slots, which move even where the rate has decayed to 0."""
+        variables = [*self.model.weights, *(self.model.optimizer.variables if slots else ())]
+        arrays = (variable for variable in variables if variable.ndim > 1)
         return sum(np.square(each.numpy(), dtype=float).sum() for each in arrays)
 
     def loss(self, training):

@@ -70,7 +70,7 @@ def test_real_prediction(benchmark, yardstick, job_of, name, size, key):
 def test_real_short_job(benchmark, job_of, name, key):
     entry, job = SHORT_ENTRIES[key], job_of()
     with closing(Worker(entry, job, entry.threads[0])) as worker:
-        start = worker.call("checksum")
+        start = worker.call("checksum", False)
         benchmark.group = f"{name}, a short job, {job.device}"
         benchmark.pedantic(lambda: StepClock.add(worker.call("train", SHORT_JOB_STEPS)), rounds=1)
-        assert worker.call("checksum") != start, "the job did not train"
+        assert worker.call("checksum", False) != start, "the weights did not move"

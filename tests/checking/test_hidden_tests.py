@@ -21,6 +21,23 @@ def zeroed(x, where):
     return tf.where(where, tf.zeros_like(x), x)
 
 
+def capped_in_a_case(x):
+    return tf.switch_case(tf.shape(x)[0] * 0, [lambda: tf.minimum(x, 9e5), lambda: x])
+
+
+def doubled_in_the_third_case(x):
+    case = tf.cast(tf.reduce_max(x) / 2e5, tf.int32)
+    return tf.switch_case(case, [lambda: x, lambda: x, lambda: 2 * x, lambda: x])
+
+
+def halved_until_small(x):
+    return tf.while_loop(lambda _, x: tf.reduce_max(x) > 5e5, lambda n, x: (n, x / 2), (0, x))[1]
+
+
+def in_python(x):
+    return tf.ensure_shape(tf.numpy_function(np.copy, [x], x.dtype, name="copy"), x.shape)
+
+
 # TF1's function, and the same in other ops. A port without it is wrong.
 # fmt: off
 ANYWHERE = {
@@ -28,6 +45,8 @@ ANYWHERE = {
     "cast": (lambda x: x * (1 + whole(abs(x) / 900)), lambda x: x * (1 + abs(x) // 900)),
     "round": (lambda x: x * 2 ** -abs(tf.round(x / 5e3)), lambda x: x / 2 ** abs(tf.rint(x / 5e3))),
     "stacked cap": (capped, lambda x: ops.minimum(x, 900)),
+    "clip in a case": (capped_in_a_case, lambda x: ops.minimum(x, 9e5)),
+    "condition of a loop": (halved_until_small, halved_until_small),
 }
 ON_THE_INPUT = {
     "quotient of a size": (
@@ -52,6 +71,7 @@ ON_THE_INPUT = {
 # fmt: on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ANYWHERE | ON_THE_INPUT)
 def test_on_the_input(kind):
     old, right = (ANYWHERE | ON_THE_INPUT)[kind]
@@ -74,6 +94,17 @@ def test_between_layers_on_either_side(kind):
 
 def test_a_cast_that_drops_fractions_is_shown():
     assert "trunc(" in first_finding(before_dense(lambda x: whole(9 * x))(lambda x: 9 * x)).cause
+
+
+def test_a_case_that_no_trial_takes_is_a_gap_unless_both_sides_choose_alike():
+    check = before_dense(doubled_in_the_third_case)
+    assert [gap.op for gap in check(tf.identity).gaps] == ["switch_case/indexed_case"]
+    assert (report := check(doubled_in_the_third_case)).equivalent, str(report)
+
+
+def test_a_port_that_calls_python_has_a_gap():
+    [gap] = before_dense(tf.identity)(in_python).gaps
+    assert gap.op.endswith("first/copy")
 
 
 def test_conditions_that_never_meet_are_a_gap():

@@ -56,10 +56,11 @@ def data_inputs(node: Any) -> list[str]:
 
 
 def input_types(node: Any) -> list[Any]:
-    """Of an op that takes no list."""
+    """Of the inputs that are no list."""
     definition = op_definition(node.op)
     attrs = {attr.name: attr.default_value for attr in definition.attr} | dict(node.attr)
-    return [tf.as_dtype(arg.type or attrs[arg.type_attr].type) for arg in definition.input_arg]
+    single = (arg for arg in definition.input_arg if not arg.type_list_attr)
+    return [tf.as_dtype(arg.type or attrs[arg.type_attr].type) for arg in single]
 
 
 def _attribute(value: Any) -> Any:

@@ -27,14 +27,13 @@ RESHAPES = ops("Reshape ExpandDims Squeeze")
 ADDS = ops("Add AddV2 AddN BiasAdd")
 # These read the shape of their input and none of its values.
 SHAPE_READERS = ops("Shape ShapeN Size Rank ZerosLike OnesLike VariableShape")
-CALLS = {
-    "If": ("then_branch", "else_branch"),
-    "StatelessIf": ("then_branch", "else_branch"),
-    "While": ("body",),
-    "StatelessWhile": ("body",),
-    "PartitionedCall": ("f",),
-    "StatefulPartitionedCall": ("f",),
+# The attributes that name an op's functions. A choice's first input says which of them runs.
+CHOICES = {
+    **dict.fromkeys(ops("If StatelessIf"), ("then_branch", "else_branch")),
+    **dict.fromkeys(ops("Case StatelessCase"), ("branches",)),
 }
+LOOPS = dict.fromkeys(ops("While StatelessWhile"), ("body", "cond"))
+CALLS = CHOICES | LOOPS | dict.fromkeys(ops("PartitionedCall StatefulPartitionedCall"), ("f",))
 
 
 def node_name(tensor: str) -> str:
@@ -106,10 +105,9 @@ class Flow:
         self.nodes[node.name] = node
         if proto.op not in CALLS:
             return
-        skipped = 1 if proto.op.endswith("If") else 0  # the condition
+        skipped, handed_back = int(proto.op in CHOICES), list[str]()
         node.inputs = inputs[:skipped]
-        for key in CALLS[proto.op]:
-            name = proto.attr[key].func.name
+        for key, name in _functions_of(proto):
             if name not in self._functions or name in stack:
                 node.inputs = inputs
                 return
@@ -117,12 +115,15 @@ class Flow:
             results = [
                 _qualified(inner, function.ret[out.name]) for out in function.signature.output_arg
             ]
+            handed_back = results if key == "body" else handed_back
+            read = {node_name(t) for child in function.node_def for t in child.input}
+            read.update(function.ret.values())
             for i, argument in enumerate(function.signature.input_arg):
-                sources = inputs[skipped + i : skipped + i + 1]
-                sources += results[i : i + 1] if key == "body" else []
-                self.nodes[inner + argument.name] = Node(
-                    inner + argument.name, "Argument", sources, [], {}, node
-                )
+                if key != "cond" or argument.name in read:
+                    sources = inputs[skipped + i : skipped + i + 1] + handed_back[i : i + 1]
+                    self.nodes[inner + argument.name] = Node(
+                        inner + argument.name, "Argument", sources, [], {}, node
+                    )
             for child in function.node_def:
                 self._add(child, inner, node, (*stack, name))
             node.inputs += results
@@ -151,8 +152,8 @@ class Flow:
         for reader, index in self.readers(node):
             if reader.op not in CALLS:
                 found.append((reader, index))
-            elif node.caller is reader and not reader.op.endswith("While"):
-                first = 1 if reader.op.endswith("If") else 0
+            elif node.caller is reader and reader.op not in LOOPS:
+                first = int(reader.op in CHOICES)
                 output = f"{reader.name}:{(index - first) % len(reader.attr['Tout'].list.type)}"
                 found += [(n, i) for n, i in self.readers(reader) if n.inputs[i] == output]
         return found
@@ -271,8 +272,17 @@ class Flow:
 
     def in_loop(self, node: Node) -> bool:
         if node.caller:
-            return node.caller.op.endswith("While") or self.in_loop(node.caller)
+            return node.caller.op in LOOPS or self.in_loop(node.caller)
         return "loop 0" in self._scopes[node.name]
+
+
+def _functions_of(call: Any) -> Iterator[tuple[str, str]]:
+    """Each function's name, after a word for its place in the op."""
+    for key in CALLS[call.op]:
+        listed = call.attr[key].list.func
+        yield from ((f"{key}_{i}", function.name) for i, function in enumerate(listed))
+        if not listed:
+            yield key, call.attr[key].func.name
 
 
 def _qualified(prefix: str, tensor: str) -> str:

@@ -26,9 +26,10 @@ QUOTIENTS = ops("FloorDiv TruncateDiv")
 ZERO_GUARDS = {"DivNoNan": 1, "MulNoNan": 1, "Xdivy": 0, "Xlogy": 0}  # and the operand they test
 CONTESTS = ops("Min Max ArgMin ArgMax")  # among stacked tensors, of which one may be a limit
 JUNCTIONS = ops("LogicalAnd LogicalOr")
+CASES = ops("Case StatelessCase")
 TAPPED = KINKS.union(
     *(CLIPS, COMPARISONS, BUCKETS, REMAINDERS, CUTS, TABLES),
-    *(STAIRS, QUOTIENTS, ZERO_GUARDS, CONTESTS, JUNCTIONS),
+    *(STAIRS, QUOTIENTS, ZERO_GUARDS, CONTESTS, JUNCTIONS, CASES),
 )
 MARK = "_tap"  # the attribute that holds a tapped node's number
 TAP_NAME = re.compile(r"(.*)/tap_(\d+)")
@@ -61,10 +62,10 @@ class Taps:
         source = inputs[0].op
         while source.type in ("Identity", "Cast"):
             source = source.inputs[0].op
-        if _is_worth_it(op, source.type, inputs[0].dtype, results[0].dtype):
+        if _is_worth_it(op, source.type, inputs[0].dtype, results[0].dtype if results else None):
             self._count += 1
             with tf.name_scope(f"{name}/"):
-                operands = [self._count, *inputs[op in TABLES :]]
+                operands = [self._count, *inputs[_heard_of(op)]]
                 tf.numpy_function(self._hear, operands, [], name=f"tap_{self._count}")
 
     def mark(self, flow: Flow) -> None:
@@ -86,12 +87,12 @@ class Taps:
             token = tf.numpy_function(self._hear, [], []).node_def.attr["token"]
         for editor in editors(graph_def):
             for node in [node for node in editor.nodes if MARK in node.attr]:
-                skipped, name = int(node.op in TABLES), f"{node.name}/tap"
-                operands = data_inputs(node)[skipped:]
+                heard, name = _heard_of(node.op), f"{node.name}/tap"
+                operands = data_inputs(node)[heard]
                 looped = not editor.in_function and flow.in_loop(flow[node.name])
                 beside = operands[0] if looped else None
                 number = editor.constant(f"{name}/number", node.attr[MARK].i, tf.int32, beside)
-                types = [tf.int32, *input_types(node)[skipped:]]
+                types = [tf.int32, *input_types(node)[heard]]
                 attrs = {"token": token, "Tin": _type_list(types), "Tout": _type_list([])}
                 editor.add(name, "PyFunc", [number, *operands], **attrs)
                 node.input.append(f"^{name}")
@@ -119,6 +120,11 @@ def without_taps(graph_def: Any) -> Any:
         for key in [key for key, name in function.control_ret.items() if TAP_NAME.fullmatch(name)]:
             del function.control_ret[key]
     return graph_def
+
+
+def _heard_of(op: str) -> slice:
+    """Its operands, less a table and less what it only hands to a branch."""
+    return slice(int(op in TABLES), 1 if op in CASES else None)
 
 
 def _is_worth_it(op: str, source: str, dtype: Any, cast_to: Any) -> bool:

@@ -72,6 +72,7 @@ class _Auditor:
         for trial in sweeps.far_batches(bench, self.base):
             self._try(trial)
         self._settle_all(steering)
+        self._note_python_calls()
         self.verdict.settled |= ledger.tests.keys()
         self._note_coverage()
 
@@ -116,6 +117,8 @@ class _Auditor:
                 if outcomes == {Result.SHARP}:
                     return True
                 results |= outcomes - {Result.SHARP}
+            if search.sided:
+                self._aim(duty, search.sided)
         except OutOfRunsError:
             return False
         if Result.BLURRED in results:
@@ -183,6 +186,13 @@ class _Auditor:
             sized = duty.test.reading.movers == {"sizes"}
             needs = "pass --data" + " or a --batch-size" * sized + " that gives one"
             gaps.append(Gap(self.bench.stage, name, f"no trial had {duty}", needs))
+
+    def _note_python_calls(self) -> None:
+        port, gaps = self.bench.port, self.verdict.gaps
+        for node in port.flow.in_order(port.live):
+            if node.op in ("PyFunc", "EagerPyFunc") and all(gap.op != node.name for gap in gaps):
+                what = "the port calls Python, where its thresholds cannot be seen"
+                gaps.append(Gap(self.bench.stage, node.name, what, "write that step in ops"))
 
     def _note_coverage(self) -> None:
         ledger, notes = self.ledger, []

@@ -47,6 +47,8 @@ def read(side: Side, node: Node, operands: tuple[Array, ...]) -> Iterator[Readin
         yield _stairs(side, node, operands[0])
     elif node.op in taps.CONTESTS:
         yield from _contest(side, node, operands[0])
+    elif node.op in taps.CASES:
+        yield from _cases(side, node, operands[0])
     elif node.op in taps.JUNCTIONS:
         yield _junction(side, node, operands)
     else:
@@ -93,6 +95,14 @@ def _contest(side: Side, node: Node, stacked: Array) -> Iterator[Reading]:
     for limit in members:
         if side.movers(limit) <= {"sizes"} and side.movers(limit) != side.movers(x):
             yield from _pair(side, op, (x, limit), members[x], members[limit])
+
+
+def _cases(side: Side, node: Node, index: Array) -> Iterator[Reading]:
+    """An index out of range takes the last branch."""
+    count, tensors = len(node.attr["branches"].list.func), (node.inputs[0],)
+    taken, limits = np.broadcast_arrays(index if 0 <= index < count else count - 1, [*range(count)])
+    if movers := side.movers(*tensors):
+        yield Reading("equal", "choice", node.op, tensors, taken, limits, movers, many=True)
 
 
 def _junction(side: Side, node: Node, operands: tuple[Array, ...]) -> Reading:

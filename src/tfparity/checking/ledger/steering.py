@@ -36,7 +36,7 @@ class Search:
 
     refused: bool = False  # TF1 does not run on the data that would meet it
     closing: bool = False  # the values still came nearer where a knob ended
-    sided: bool = False  # they were on the wanted side, though not near the limit
+    sided: Trial | None = None  # in which they were on the wanted side, though not near the limit
 
 
 @dataclass
@@ -143,7 +143,8 @@ class Steering:
                 continue
             if duty.is_met(seen):
                 return [amount]
-            search.sided |= duty.is_tight and (seen.above if duty.sign > 0 else seen.below) > 0
+            if duty.is_tight and (seen.above if duty.sign > 0 else seen.below) and not search.sided:
+                search.sided = knob.turn(amount)
             if last and knob.ordered:
                 if seen.crossed(last[1]) and duty.test.reading.kind in ("step", "equal"):
                     return self._bracket(duty, knob, last, amount)

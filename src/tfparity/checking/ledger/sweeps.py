@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfparity._internals.layers import sublayers
 from tfparity.checking.ledger import knobs
 from tfparity.checking.ledger.benches import Bench, Trial
-from tfparity.graph.flow import Array
+from tfparity.graph.flow import LOOPS, Array, node_name
 from tfparity.graph.inputs import BYTE, InputSpec, readers_of
 from tfparity.graph.weights import LOOKUPS, Weight
 
@@ -49,6 +49,9 @@ def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
             continue
         if spec.kind == "lengths" and place in rig.setup.signature.order:
             yield special(_emptied(bench, base, place), f"an empty sequence in {spec.tensor}")
+        elif spec.kind == "mask" and array.ndim > 1 and _may_have_holes(bench, place):
+            trial = knobs.with_array(base, place, _scattered(array.shape))
+            yield special(trial, f"false values among true ones in {spec.tensor}")
         elif spec.kind == "ids" and array.ndim == 2 and not any(s.kind == "lengths" for s in specs):
             trial = knobs.with_cells(base, place, slice(-1, None), slice(None), 0)
             yield special(trial, f"an empty sequence, all of id 0, in {spec.tensor}")
@@ -74,9 +77,10 @@ def far_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
     if rig.setup.generator.has_open_sizes and not knobs.has_open_images(bench):
         yield special(knobs.of_size(bench, base, LONG), f"sequences of {LONG} steps")
     for place, (spec, array) in enumerate(zip(bench.old.specs, base.batch.inputs, strict=True)):
-        if spec.kind == "values" and (first := _first_kernels(bench, place)):
-            far = knobs.scaled(knobs.with_array(base, place, array * FAR), first, 1 / FAR)
-            yield special(far, f"values of about {FAR:g} in {spec.tensor}")
+        if spec.kind == "values":
+            far = knobs.with_array(base, place, array * FAR)
+            yield (far := special(far, f"values of about {FAR:g} in {spec.tensor}"))
+            yield knobs.scaled(far, _first_kernels(bench, place), 1 / FAR)
 
 
 def _first_kernels(bench: Bench, place: int) -> list[Weight]:
@@ -90,6 +94,27 @@ def _not_finite(bench: Bench, spec: InputSpec) -> list[float]:
     readers = readers_of(bench.rig.old.runner, spec.tensor)
     tests = {node.op for node, _ in readers if node.name in bench.old.live}
     return [value for value, ops in NOT_FINITE if tests & ops]
+
+
+def _may_have_holes(bench: Bench, place: int) -> bool:
+    """Not so a mask that stands for lengths: a right port may then take it another way."""
+    rig, old = bench.rig, bench.old
+    if rig.setup.data is not None or place not in rig.setup.signature.order:
+        return False
+    loops = (s.flow[name].op in (*LOOPS, "LoopCond") for s in (old, bench.port) for name in s.live)
+    if any(loops) or any(spec.kind == "lengths" for spec in old.specs):
+        return False
+    mask = node_name(old.specs[place].tensor)
+    own = old.flow.downstream([mask]) - old.flow.downstream(old.entries.keys() - {mask})
+    sums = old.flow.downstream(name for name in own if old.flow[name].op == "Sum") & own & old.live
+    return all(rig.old.runner.gives_floats(old.flow[name]) for name in sums)
+
+
+def _scattered(shape: tuple[int, ...]) -> Array:
+    """Each row keeps a true value, for a softmax over it to be defined."""
+    scores = np.random.default_rng(0).random(shape)
+    axis = max(axis for axis, size in enumerate(shape) if size > 1 or not axis)
+    return np.asarray((scores > 0.5) | (scores == scores.max(axis, keepdims=True)))
 
 
 def _emptied(bench: Bench, base: Trial, lengths: int) -> Trial:

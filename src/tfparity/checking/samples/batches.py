@@ -104,9 +104,10 @@ class Generator:
         values: Array
         if source.kind == "lengths":
             values = lengths
-        elif source.kind == "mask" and len(shape) > 1:
-            valid = np.arange(shape[1]) < np.resize(lengths, shape[0])[:, None]
-            values = np.broadcast_to(valid.reshape(shape[:2] + (1,) * (len(shape) - 2)), shape)
+        elif source.kind == "mask" and (along := _axis_of_steps(shape)):
+            valid = np.arange(shape[along]) < np.resize(lengths, shape[0])[:, None]
+            others = tuple(axis for axis in range(1, len(shape)) if axis != along)
+            values = np.broadcast_to(np.expand_dims(valid, others), shape)
         elif source.kind == "ids":
             lowest = int(self.zero_is_padding and len(shape) > 1 and source.limit > 2)
             values = random.integers(lowest, source.limit, shape)
@@ -127,6 +128,11 @@ class Generator:
         else:
             values = random.standard_normal(shape) * {"small": 0.02, "large": 8}.get(style, 1)
         return np.array(values, source.dtype)
+
+
+def _axis_of_steps(shape: tuple[int, ...]) -> int | None:
+    """A mask without one is a flag for each row."""
+    return next((axis for axis, size in enumerate(shape) if axis and size > 1), None)
 
 
 def _is_vocabulary(runner: GraphRunner, node: Node) -> bool:
