@@ -21,6 +21,7 @@ ARITHMETIC: dict[str, Any] = {
     "Cos": np.cos, "Sin": np.sin,
 }  # fmt: skip
 LOOKS = TABLES | {"StridedSlice"}
+MOST_STAIRS = 12
 GRID, FIRST_TURNS = 2000, 2  # a test that comes round is followed no further
 
 # The value of a variable or a placeholder at these steps, or None for any other node.
@@ -29,8 +30,8 @@ type Source = Callable[[Node, Array], Any]
 
 def turns_of(flow: Flow, node: Node, source: Source, horizon: int) -> set[int]:
     """The first steps at which a comparison, or a look into a list of constants, answers anew."""
-    table = flow.constant(node.inputs[0]) if node.op in LOOKS else None
-    if node.op not in COMPARISONS and (table is None or table.ndim != 1 or not table.size):
+    table = _stairs(flow, node)
+    if table is None and node.op not in COMPARISONS:
         return set()
 
     def changes(steps: Array) -> Array:
@@ -46,10 +47,18 @@ def turns_of(flow: Flow, node: Node, source: Source, horizon: int) -> set[int]:
     grid, found = np.unique(np.geomspace(2, horizon, GRID).astype(int)), set()
     with np.errstate(all="ignore"):
         for element, changed in enumerate(changes(grid).T):
-            for at in np.flatnonzero(changed)[: FIRST_TURNS if table is None else len(table)]:
+            for at in np.flatnonzero(changed)[: FIRST_TURNS if table is None else MOST_STAIRS]:
                 steps = np.arange(grid[at], grid[at + 1] + 1)
                 found.add(int(steps[1 + changes(steps)[:, element].argmax()]))
     return found
+
+
+def _stairs(flow: Flow, node: Node) -> Array | None:
+    """The list that the op looks into. One with many values is a curve, which any step samples."""
+    table = flow.constant(node.inputs[0]) if node.op in LOOKS else None
+    if table is None or table.ndim != 1:
+        return None
+    return table if 0 < np.count_nonzero(table[1:] != table[:-1]) <= MOST_STAIRS else None
 
 
 def _value(flow: Flow, tensor: str, source: Source, steps: Array) -> Any:
