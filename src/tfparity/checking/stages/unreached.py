@@ -1,6 +1,7 @@
 """The gaps of an update: what either side's step may do, and no trial was sure to make it do."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,7 +28,8 @@ def unreached(evidence: Evidence, runs: Runs) -> Iterator[Gap]:
     training = evidence.rig.old.training
     if training is None:
         return
-    if untried := ", ".join(map(str, runs.untried)):
+    if runs.untried:
+        untried = textwrap.shorten(", ".join(map(str, runs.untried)), 80, placeholder=" and more")
         what = f"the update may change at steps {untried}, which were not tried"
         yield Gap("update", training.targets[0], what, BY_EYE)
     if evidence.rig.port.model.run_eagerly:
