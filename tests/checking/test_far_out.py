@@ -67,6 +67,21 @@ def test_a_weight_on_one_class_of_many():
     assert first_finding(report).stage == "loss"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "wrong"),
+    [
+        ("int32", lambda x: floats(abs(x))),
+        ("int32", lambda x: floats(tf.cast(x, tf.int16))),
+        ("uint8", lambda x: floats(tf.cast(x, tf.int8))),
+    ],
+    ids=["sign", "16 bits", "a byte"],
+)
+def test_integers_that_are_numbers(dtype, wrong):
+    check = before_dense(floats, dtype=dtype)
+    assert (report := check(floats)).equivalent, str(report)
+    assert "only with values from" in first_finding(check(wrong)).cause
+
+
 def mean_of_at_most_200(x):
     _, total = tf.while_loop(
         lambda step, _: step < tf.shape(x)[1],

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
 
-from tfparity.checking.ledger import knobs, sweeps
-from tfparity.checking.ledger.benches import Bench, Trial
+from tfparity.checking.ledger import knobs, oddities, sweeps
+from tfparity.checking.ledger.benches import Bench, Trial, special
 from tfparity.checking.ledger.duties import LARGEST, SMALLEST, Duty, Ledger
 from tfparity.checking.ledger.specials import port_fails
 from tfparity.checking.ledger.steering import Budget, OutOfRunsError, Search, Steering
@@ -63,13 +63,13 @@ class _Auditor:
                     and not self._is_waived(duty)
                 ):
                     self._aim_at_once(duty, steering)
-        for trial in sweeps.odd_batches(bench, self.base):
+        for trial in oddities.odd_batches(bench, self.base):
             self._try(trial)
         if ledger.open and not rig.old.large:
             self._try(Trial(rig.batch(2, "large"), rig.revealing_state))
         self._settle_all(steering)
         # Last, since they would settle duties whose effect is lost beside such values.
-        for trial in sweeps.far_batches(bench, self.base):
+        for trial in oddities.far_batches(bench, self.base):
             self._try(trial)
         self._settle_all(steering)
         self._note_python_calls()
@@ -143,7 +143,7 @@ class _Auditor:
     def _aim(self, duty: Duty, trial: Trial) -> Result:
         """Large values saturate what follows, so it is also tried with smaller kernels there."""
         self.budget.spend(RUNS_PER_TRIAL)
-        trial, test = sweeps.special(trial, str(duty)), duty.test
+        trial, test = special(trial, str(duty)), duty.test
         result = self._try(trial)
         size = max(0 if test.whole else abs(test.limit), knobs.growth(self.base, trial))
         if size > 10:

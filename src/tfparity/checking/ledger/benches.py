@@ -23,6 +23,10 @@ class Trial(NamedTuple):
     step: int | None = None  # the count of training steps, if it matters
 
 
+def special(trial: Trial, text: str) -> Trial:
+    return trial._replace(batch=replace(trial.batch, special=text))
+
+
 class Comparer(Protocol):
     """`Judge` in inference, and `Lockstep` in training."""
 
