@@ -92,18 +92,19 @@ def mean_of_at_most_200(x):
     return total / floats(tf.shape(x)[1])
 
 
+def mean_of_wide_windows(x):
+    return tf.reduce_mean(tf.nn.max_pool1d(x, 200, 200, "SAME"), 1)
+
+
 @pytest.mark.parametrize(
-    ("old", "wrong"),
-    [
-        (lambda x: tf.reduce_mean(tf.nn.max_pool1d(x, 200, 200, "SAME"), 1), ops.max),
-        (mean_of_at_most_200, ops.mean),
-    ],
+    ("old", "wrong", "trial"),
+    [(mean_of_wide_windows, ops.max, "520 steps"), (mean_of_at_most_200, ops.mean, "while/cond")],
     ids=["window", "loop"],
 )
-def test_a_length_that_no_op_tests_for(old, wrong):
+def test_a_limit_on_the_length(old, wrong, trial):
     check = before_dense(old, shape=(None, 4))
     assert (report := check(old)).equivalent, str(report)
-    assert "520 steps" in first_finding(check(lambda x: wrong(x, 1))).cause
+    assert trial in first_finding(check(lambda x: wrong(x, 1))).cause
 
 
 def test_steps_that_are_all_of_a_code_for_padding():

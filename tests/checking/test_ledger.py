@@ -111,6 +111,7 @@ def test_a_row_of_a_constant_table():
     table[:, 0] = np.arange(5000) % 3
     other = table.copy()
     table[4321] = 7
+    table[:100, 1] = other[:100, 1] = np.arange(100)  # too many kinds of row for the sweep of ids
     check = before_dense(lambda x: tf.gather(table, x), shape=(), dtype="int32")
     assert (report := check(lambda x: ops.take(table, x, 0))).equivalent, str(report)
     assert "table" in first_finding(check(lambda x: ops.take(other, x, 0))).cause
