@@ -15,6 +15,7 @@ FAR = 1e4  # times the usual inputs
 FAR_WHOLE = 100_000  # past the range of 16 bits
 NOT_FINITE = [(np.nan, {"IsNan", "IsFinite"}), (np.inf, {"IsInf", "IsFinite"})]
 LONG = 520  # steps
+MOST_LONG_ROWS = 8  # a larger fixed batch of such rows can take gigabytes
 
 
 def odd_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
@@ -56,7 +57,8 @@ def far_batches(bench: Bench, base: Trial) -> Iterator[Trial]:
     rig = bench.rig
     if bench.training or rig.old.large or rig.setup.data is not None:
         return
-    if rig.setup.generator.has_open_sizes and not knobs.has_open_images(bench):
+    few_rows = (rig.setup.rows or 0) <= MOST_LONG_ROWS
+    if few_rows and rig.setup.generator.has_open_sizes and not knobs.has_open_images(bench):
         yield special(knobs.of_size(bench, base, LONG), f"sequences of {LONG} steps")
     for place, (spec, array) in enumerate(zip(bench.old.specs, base.batch.inputs, strict=True)):
         for values in _far_values(bench, spec, array):
