@@ -256,3 +256,13 @@ def test_what_a_model_does_around_its_call_counts():
 
     assert checked(logits, Doubling(network().layers)).status == 1
     assert checked(doubled, Doubling(network().layers), output="scores").equivalent
+
+
+def test_a_named_result_that_the_port_goes_on_beyond():
+    def graph():
+        scores = logits()
+        tf.identity(scores.op.inputs[0], "forecast")
+        tf.identity(scores.op.inputs[0].op.inputs[0], "features")
+
+    assert [gap.op for gap in checked(graph, network()).gaps] == ["forecast"]
+    assert checked(graph, network(), output="dense_1/add").equivalent

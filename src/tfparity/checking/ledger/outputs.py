@@ -77,6 +77,9 @@ def note_what_follows(rig: Rig, verdict: Verdict) -> None:
             else:
                 needs = f"add that to the port or, to stop before it, pass --output {output}"
                 verdict.gaps.append(Gap("forward", end.name, what, needs))
+        for end in () if chosen or declared else _passed_ends(rig, output, read):
+            what = f"TF1 also ends in {end.output}, of the same shape, on its way to {output}"
+            verdict.gaps.append(Gap("forward", end.name, what, "say with --output which you mean"))
     for key, tensor in declared.items():
         source = flow.origin(tensor, MOVES)
         moves = source.name in flow.downstream(old.ends.inputs) - set(
@@ -90,6 +93,22 @@ def note_what_follows(rig: Rig, verdict: Verdict) -> None:
         else:
             needs = "add it to the port, or name with --output the ones that matter"
             verdict.gaps.append(Gap("forward", node_name(tensor), what, needs))
+
+
+def _passed_ends(rig: Rig, output: str, read: set[str]) -> list[Node]:
+    """The results that an author named with an unread copy, and beyond which the port goes on."""
+    runner, flow = rig.old.runner, rig.old.runner.flow
+    if flow[output].op == "Identity":
+        return []
+    between = flow.upstream([output]) & flow.downstream(rig.old.ends.inputs)
+    return [
+        end
+        for node in flow.in_order(between - set(map(node_name, rig.old.ends.inputs)))
+        for end in flow.children(node)
+        if end.op == "Identity" and end.name not in read and flow.fetchable(end)
+        if "_grad" not in end.name and runner.shape(end.output) == runner.shape(output)
+        if not any(_leads_to(flow, each, end.output) for each in rig.setup.outputs)
+    ]
 
 
 def _steps(flow: Flow, start: Node, end: Node) -> list[Node]:
