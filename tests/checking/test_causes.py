@@ -270,6 +270,7 @@ def activation_written_by_hand():
     return graph, network(activation="relu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pair", "difference", "words"), CASES)
 def test_the_cause_is_named_with_its_fix(pair, difference, words):
     finding = first_finding(checked(*pair()))

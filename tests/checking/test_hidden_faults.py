@@ -112,6 +112,7 @@ class Stepped(optimizers.schedules.LearningRateSchedule):
         return tf.where(step <= self.boundary, 0.1, 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_hand", [False, True])
 @pytest.mark.parametrize(("boundary", "status"), [(50_000, 0), (50_001, 1)])
 def test_a_schedule_that_parts_late(by_hand, boundary, status):

@@ -43,6 +43,7 @@ def noise(x):
     return x + tf.random_normal(tf.shape(x), stddev=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [(dropout, layers.Dropout), (noise, layers.GaussianNoise)])
 def test_a_graph_saved_in_training_mode_takes_either_form(old, new):
     def graph():
@@ -64,6 +65,7 @@ def test_a_graph_that_does_not_train_has_one_mode():
     assert checked(graph, network(layers.Dropout(0.25))).status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resource", [False, True])
 def test_a_mode_in_a_variable(resource):
     def graph():
@@ -100,6 +102,7 @@ def test_a_flag_that_is_no_mode_keeps_its_default():
     assert checked(graph, network(), output="out").status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", [(1, 2), (1, 1)])
 @pytest.mark.parametrize("new", [(3, 4), (3, 3)])
 def test_one_seed_for_two_layers(old, new):

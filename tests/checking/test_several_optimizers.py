@@ -34,6 +34,7 @@ def by_group(momentum=0.9):
     return compiled(network(), several)
 
 
+@pytest.mark.slow
 def test_an_optimizer_for_each_group_of_weights():
     assert checked(two_groups, by_group()).equivalent
     finding = first_finding(checked(two_groups, by_group(0.8)))
@@ -137,6 +138,7 @@ def test_faults_in_the_second_objective():
     assert first_finding(checked(gan, lambda: Gan(sign=1), **ENDS)).stage == "loss"
 
 
+@pytest.mark.slow
 def test_each_optimizer_goes_on_from_its_own_state(tmp_path):
     random = np.random.default_rng(0)
     z, real = (random.normal(size=(4, size)).astype("float32") for size in (2, 3))

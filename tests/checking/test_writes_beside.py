@@ -52,6 +52,7 @@ def test_a_centre_that_follows_the_data(joined):
     assert first_finding(checked(centred(joined), compiled(network(Centre(0.2))))).layer == "centre"
 
 
+@pytest.mark.slow
 def test_an_update_that_the_port_lacks_is_a_gap_unless_the_train_op_runs_it():
     finding = first_finding(checked(centred(True), compiled(network(Centre(0)))))
     assert (finding.stage, finding.layer) == ("state", "centre")
@@ -66,6 +67,7 @@ def clipped_afterwards():
     tf.assign(kernel, tf.clip_by_value(kernel, -9.0, 9.0), name="clip")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bound", "status"), [(9, 0), (8, 1), (None, 2)])
 def test_a_clip_in_a_run_of_its_own(bound, status):
     constraint = bound and (lambda w: ops.clip(w, -bound, bound))

@@ -45,6 +45,7 @@ def converted(prefix, port, *, graph, **options):
     return keras.saving.load_model(out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", [True, False])
 @pytest.mark.parametrize(
     ("tf1", "ported"),
@@ -79,6 +80,7 @@ def test_a_map_fills_stock_rmsprop_from_slots_made_in_a_scope(tmp_path):
     assert_trains_on_as_tf1(model, prefix, BATCHES, WEIGHTS.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", [True, False])
 @pytest.mark.parametrize("beta_2", [0.999, 0.9], ids=["one underflowed", "both underflowed"])
 def test_adam_needs_neither_a_global_step_nor_its_first_power(tmp_path, beta_2, graph):

@@ -221,6 +221,7 @@ def attention_mask():
     return attention(causal=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pair", "layer", "words"), CASES)
 def test_the_layer_and_the_cause_are_named(pair, layer, words):
     finding = first_finding(checked(*pair()))

@@ -19,11 +19,7 @@ MEASURED = re.compile(r"(?<![=\w.])(?:\d(?:\.\d+)?e[-+]\d+|0\b(?!\.))")  # `name
 ROUNDING = 1e-6  # below this, an error of float32 is as good as none
 
 
-def each_page(slow=()):
-    names = {page: page.relative_to(ROOT).as_posix() for page in PAGES}
-    marks = {page: [pytest.mark.slow] * (page in slow) for page in PAGES}
-    cases = [pytest.param(page, id=names[page], marks=marks[page]) for page in PAGES]
-    return pytest.mark.parametrize("page", cases)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda p: p.relative_to(ROOT).as_posix())
 
 
 def words_and_errors(text):
@@ -61,7 +57,8 @@ def test_errors_are_compared_by_their_order_of_size(written, fresh, alike):
         assert_fresh(f"```console\n{written}\n```", f"```console\n{fresh}\n```")
 
 
-@each_page(slow=[page for page in PAGES if page.parent.name == "guide"])
+@pytest.mark.slow
+@each_page
 def test_the_page_is_fresh_and_its_python_runs(page):
     with pages.scratch_folder():
         # First, since a page's commands may write files that its Python reads.
@@ -75,7 +72,7 @@ def test_the_page_is_fresh_and_its_python_runs(page):
             pages.run_own_blocks(page)
 
 
-@each_page()
+@each_page
 def test_its_commands_parse_and_no_block_escapes(page):
     assert {block.language for block in pages.blocks(page)} <= {"python", *pages.SHELLS, *NOT_CODE}
     for arguments in pages.tfparity_commands(page):

@@ -226,6 +226,7 @@ def trained(tmp_path_factory):
     return folder, model
 
 
+@pytest.mark.slow
 def test_weights_with_a_builder_and_a_subclassed_saved_model_carry_their_training(trained):
     folder, _ = trained
     for name, options in (("weights", {"old_model": old_net}), ("whole", {})):

@@ -94,6 +94,7 @@ def assert_computes_the_same(built, outputs, x):
         np.testing.assert_allclose(got, built.raw(training=mode == "training"), atol=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("place", "spelling"), [*enumerate(SPELLINGS)], ids=repr)
 def test_each_spelling_lifts_to_its_layers(place, spelling):
     built = build(

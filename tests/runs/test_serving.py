@@ -58,6 +58,7 @@ def table_run(tmp_path_factory):
     return root / "run"
 
 
+@pytest.mark.slow
 def test_every_plot_is_drawn(image_run, table_run):
     for run in (image_run, table_run):
         for name in ("samples", "curves", "predictions", "confusion"):

@@ -30,6 +30,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("api", "model"), [("tf1", "model.ckpt.index"), ("tf2", "model.keras")])
 def test_it_learns_and_the_seed_alone_decides(tmp_path, stripes, api, model):
     def train(name, seed):
@@ -45,6 +46,7 @@ def test_it_learns_and_the_seed_alone_decides(tmp_path, stripes, api, model):
     assert (tmp_path / "first/model" / model).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["tf1", "tf2"])
 def test_it_stops_early_and_reports_the_best_weights(tmp_path, api):
     data, run = write_noise(tmp_path / "noise.npz"), tmp_path / "run"
